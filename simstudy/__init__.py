@@ -1,0 +1,1 @@
+"""A runner for simulation studies in nonparametric statistics."""
