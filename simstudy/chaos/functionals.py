@@ -1,0 +1,191 @@
+"""Regression functions m(W) = mean + sum_l I_l(f_l)(W) / l! with known chaos kernels.
+
+On a grid each stands for E[m(W) | W at the grid points], whose kernels are the cell averages of
+the f_l. All of these are short sums of ridges: F_l = sum_k weights_k a_k^(x l).
+"""
+
+from abc import abstractmethod
+from collections.abc import Iterator
+from typing import ClassVar, Literal, Self
+
+import numpy as np
+from numpy.random import Generator
+from pydantic import Field, NonNegativeFloat, field_validator, model_validator
+
+from simstudy.chaos.covariates import Brownian, Covariate
+from simstudy.chaos.grid import MAX_CELLS, increments, midpoints
+from simstudy.contracts import Array, Options
+
+Ridges = tuple[Array, Array]
+"""Weights (K,) and directions (K, N)."""
+
+
+class Design(Options):
+    """How a functional is observed: the grid, the paths and the noise on the responses."""
+
+    dimension: int = Field(32, ge=2, le=MAX_CELLS)
+    """The number of grid cells on [0, 1]."""
+    noise: Literal["gaussian", "laplace", "student"] = "gaussian"
+    """The distribution of the noise."""
+    noise_ratio: NonNegativeFloat = Field(0.5, le=1e6)
+    """The standard deviation of the noise over that of m."""
+    noise_df: float = Field(5.0, gt=2)
+    """The degrees of freedom of student noise."""
+    covariate: Covariate = Brownian()
+    """The observed process: brownian, ou or gbm, or with coefficients {name: ou, theta: 2}."""
+
+    @model_validator(mode="after")
+    def _options_agree(self) -> Self:
+        if self.noise != "student" and self.noise_df != Design.model_fields["noise_df"].default:
+            raise ValueError(f"noise_df is for student noise, not {self.noise}")
+        self.covariate.check_cells(self.dimension)
+        return self
+
+    def unit_noise(self, n: int, rng: Generator) -> Array:
+        """Draw noise of mean 0 and variance 1."""
+        if self.noise == "student":
+            return rng.standard_t(self.noise_df, n) * np.sqrt(1 - 2 / self.noise_df)
+        if self.noise == "laplace":
+            return rng.laplace(scale=np.sqrt(0.5), size=n)
+        return rng.standard_normal(n)
+
+
+class Functional(Design):
+    """Base of the built-in functionals, and of any other that wants their options."""
+
+    version: ClassVar[int] = 1
+    kind: ClassVar[str] = "functional"
+
+    @abstractmethod
+    def value(self, w: Array) -> Array:
+        """Map Brownian paths (n, N + 1) to m(W), shape (n,)."""
+
+
+def _endpoint(cells: int, weight: float) -> Ridges:
+    """The constant kernel, whose one direction has a.Z = W(1)."""
+    return np.array([weight]), np.full((1, cells), cells**-0.5)
+
+
+# Three Gauss nodes on each cell integrate the kernels exactly up to order 5.
+_NODES = 0.5 + np.sqrt(0.15) * np.array([-1, 0, 1])
+_WEIGHTS = np.array([5, 8, 5]) / 18
+
+
+def _time_integral(cells: int) -> Ridges:
+    """The kernel 1 - max t = int prod_j 1(t_j <= s) ds, with a direction for each node s."""
+    times = np.add.outer(np.arange(cells), _NODES).ravel()
+    directions = np.clip(np.subtract.outer(times, np.arange(cells)), 0, 1) / np.sqrt(cells)
+    return np.tile(_WEIGHTS, cells) / cells, directions
+
+
+def _interpolated(w: Array) -> Iterator[tuple[Array, Array, Array]]:
+    """Yield by Gauss node the weights (N,), E[W(s) | grid] (n, N) and its variance (N,)."""
+    cells, steps = w.shape[1] - 1, np.diff(w, axis=1)
+    for node, weight in zip(_NODES, _WEIGHTS, strict=True):
+        variance = (np.arange(cells) + node**2) / cells
+        yield np.full(cells, weight / cells), w[:, :-1] + node * steps, variance
+
+
+class Sine(Functional):
+    """int sqrt(2) sin(2 pi t) dW: linear, with a smooth kernel."""
+
+    mean: ClassVar[float] = 0.0
+
+    def _direction(self) -> Array:
+        cells = self.dimension
+        return np.sqrt(2 / cells) * np.sin(2 * np.pi * midpoints(cells)) * np.sinc(1 / cells)
+
+    @property
+    def variance(self) -> float:
+        return float(np.sum(self._direction() ** 2))
+
+    def value(self, w: Array) -> Array:
+        return increments(w) @ self._direction()
+
+    def ridges(self, order: int) -> Ridges | None:
+        return (np.ones(1), self._direction()[None]) if order == 1 else None
+
+
+class Square(Functional):
+    """W(1)^2: one chaos of order 2, with the constant kernel 2."""
+
+    mean: ClassVar[float] = 1.0
+    variance: ClassVar[float] = 2.0
+
+    def value(self, w: Array) -> Array:
+        return w[:, -1] ** 2
+
+    def ridges(self, order: int) -> Ridges | None:
+        return _endpoint(self.dimension, 2.0) if order == 2 else None
+
+
+class Energy(Functional):
+    """int W(t)^2 dt: one chaos of order 2, with the Lipschitz kernel 2 (1 - max t)."""
+
+    mean: ClassVar[float] = 0.5
+    rates: ClassVar[dict[str, float]] = {"Theorem 2 (s = 1, order 2)": -1 / 2}
+
+    @property
+    def variance(self) -> float:
+        weights, directions = _time_integral(self.dimension)
+        return 2 * float(np.sum(((directions.T * weights) @ directions) ** 2))
+
+    def value(self, w: Array) -> Array:
+        return self.mean + np.sum([(x**2 - v) @ dt for dt, x, v in _interpolated(w)], axis=0)
+
+    def ridges(self, order: int) -> Ridges | None:
+        weights, directions = _time_integral(self.dimension)
+        return (2 * weights, directions) if order == 2 else None
+
+
+class Step(Functional):
+    """X + (X^2 - 1)/2 + (X^3 - 3X)/6 for X = sqrt(2) (W(3/4) - W(1/4)): kernels with jumps."""
+
+    mean: ClassVar[float] = 0.0
+    variance: ClassVar[float] = 5 / 3
+
+    @field_validator("dimension")
+    @classmethod
+    def _jumps_on_the_grid(cls, cells: int) -> int:
+        if cells % 4:
+            raise ValueError(f"step needs a number of cells divisible by 4, not {cells}")
+        return cells
+
+    def value(self, w: Array) -> Array:
+        quarter = self.dimension // 4
+        x = np.sqrt(2) * (w[:, 3 * quarter] - w[:, quarter])
+        return x + (x**2 - 1) / 2 + x * (x**2 - 3) / 6
+
+    def ridges(self, order: int) -> Ridges | None:
+        inside = np.abs(midpoints(self.dimension) - 0.5) < 0.25
+        return (np.ones(1), np.sqrt(2 / self.dimension) * inside[None]) if order <= 3 else None
+
+
+class Exp(Functional):
+    """exp(W(1) - 1/2): every order, each with the constant kernel 1."""
+
+    mean: ClassVar[float] = 1.0
+    variance: ClassVar[float] = np.e - 1
+
+    def value(self, w: Array) -> Array:
+        return np.exp(w[:, -1] - 0.5)
+
+    def ridges(self, order: int) -> Ridges:
+        return _endpoint(self.dimension, 1.0)
+
+
+class Asian(Functional):
+    """int exp(W(t) - t/2) dt: every order, each with the kernel 1 - max t."""
+
+    mean: ClassVar[float] = 1.0
+
+    @property
+    def variance(self) -> float:
+        weights, directions = _time_integral(self.dimension)
+        return float(weights @ np.expm1(directions @ directions.T) @ weights)
+
+    def value(self, w: Array) -> Array:
+        return np.sum([np.exp(x - v / 2) @ dt for dt, x, v in _interpolated(w)], axis=0)
+
+    def ridges(self, order: int) -> Ridges:
+        return _time_integral(self.dimension)
