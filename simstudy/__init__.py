@@ -1,1 +1,76 @@
-"""A runner for simulation studies in nonparametric statistics."""
+"""Simulation studies in nonparametric statistics.
+
+Each call imports what it needs, so importing the package costs nothing.
+"""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from os import PathLike
+
+    from pandas import DataFrame
+
+    from simstudy.config.resolve import Source
+
+__all__ = ["density", "estimator", "functional", "load", "run"]
+
+
+def run(
+    config: Source,
+    output: str | PathLike[str] | None = None,
+    *,
+    jobs: int | None = None,
+    scheduler: str | None = None,
+    report: bool = True,
+    quiet: bool = False,
+) -> DataFrame:
+    """Run what the output folder's store lacks, and return the errors table.
+
+    `config` is the path of a YAML file, or a dict of the same keys. A dict that names no output
+    keeps no files. A bad config raises ValueError; a failed fit is a row with its message.
+    """
+    from pathlib import Path
+    from tempfile import TemporaryDirectory
+
+    from simstudy.study.runner import Placement, Run
+
+    if jobs is not None and jobs < 1:
+        raise ValueError(f"jobs must be at least 1, not {jobs}")
+    with TemporaryDirectory() as scratch:
+        folder = None if output is None else Path(output)
+        study = Run(config, folder, (), Placement(jobs, scheduler), quiet, Path(scratch))
+        study.execute(report and study.keeps_files)
+        return load(study.folder.path)
+
+
+def load(folder: str | PathLike[str]) -> DataFrame:
+    """Read the errors table of an output folder. Labels stay text, even `NA`."""
+    from pathlib import Path
+
+    from simstudy.study.folder import Folder
+    from simstudy.study.outputs import errors_table
+
+    return errors_table(Folder(Path(folder).expanduser(), print))
+
+
+def density(name: str, /, dimension: int, **options: Any) -> Any:
+    """Build a density by the name that a config would use. It has `pdf(x)` and `sample(n, rng)`."""
+    from simstudy.config.catalog import make
+
+    return make("density", name, options, dimension)
+
+
+def functional(name: str, /, dimension: int = 32, **options: Any) -> Any:
+    """Build a functional of a Brownian path on a grid of `dimension` cells."""
+    from simstudy.config.catalog import make
+
+    return make("functional", name, options, dimension)
+
+
+def estimator(name: str, /, **options: Any) -> Any:
+    """Build a method by the name that a config would use. Its `fit` returns an estimate."""
+    from simstudy.config.catalog import make
+
+    return make("method", name, options)

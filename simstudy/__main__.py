@@ -1,0 +1,3 @@
+from simstudy.cli import main
+
+main(prog_name="simstudy")

@@ -1,0 +1,220 @@
+"""The commands. Each parses, calls and prints, and imports what it needs only when it runs."""
+
+import re
+import signal
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from simstudy.config.errors import InputError
+from simstudy.owndata.commands import fit, predict
+
+if TYPE_CHECKING:
+    from simstudy.study.folder import Folder
+
+_TEMPLATES = Path(__file__).with_name("templates")
+_PATH = click.Path(path_type=Path)
+
+
+class _Interrupted(BaseException):
+    """Raised by a signal; not an Exception, so that nothing takes it for a fault of its own."""
+
+
+def _interrupt(number: int, frame: object) -> None:
+    for name in (signal.SIGINT, signal.SIGTERM):  # the clean-up is brief, and must finish
+        signal.signal(name, signal.SIG_IGN)
+    raise _Interrupted(number)
+
+
+def _warn(line: str) -> None:
+    click.echo(line, err=True)
+
+
+class _Commands(click.Group):
+    """Turns every expected ending into one line and an exit status."""
+
+    def invoke(self, ctx: click.Context) -> Any:
+        before = {name: signal.signal(name, _interrupt) for name in (signal.SIGINT, signal.SIGTERM)}
+        kept = " Finished fits are kept; the same command goes on from there."
+        try:
+            return super().invoke(ctx)
+        except InputError as error:
+            _warn(f"Error: {error}")
+            ctx.exit(2)
+        except _Interrupted as interruption:
+            _warn("Interrupted." + kept * (ctx.invoked_subcommand == "run"))
+            ctx.exit(128 + interruption.args[0])
+        except BrokenPipeError:
+            raise
+        except OSError as error:
+            place = f" ({error.filename})" if error.filename else ""
+            _warn(
+                f"Error: {error.strerror or error}{place}."
+                + kept * (ctx.invoked_subcommand == "run")
+            )
+            ctx.exit(1)
+        finally:
+            for name, handler in before.items():
+                signal.signal(name, handler)
+
+
+@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(package_name="simstudy")
+def main() -> None:
+    """Simulation studies in nonparametric statistics.
+
+    Start with `simstudy init`, then `simstudy run study.yaml`.
+    """
+
+
+main.add_command(fit)
+main.add_command(predict)
+
+_set_option = click.option(
+    "--set",
+    "overrides",
+    multiple=True,
+    metavar="KEY=VALUE",
+    help="Change the config, as in training.epochs=5 or methods.FD.networks=10. Repeats.",
+)
+_report_option = click.option("--no-report", is_flag=True, help="Write the tables only.")
+
+
+def _folder(path: Path) -> "Folder":
+    from simstudy.study.folder import Folder
+
+    return Folder(path, _warn)
+
+
+def _shard(ctx: click.Context, option: click.Parameter, text: str | None) -> tuple[int, int] | None:
+    if text is None:
+        return None
+    match = re.fullmatch(r"(\d{1,9})/(\d{1,9})", text)
+    if not match or not 1 <= int(match[1]) <= int(match[2]):
+        raise click.BadParameter("write I/N with I from 1 to N, as in 2/8")
+    return int(match[1]), int(match[2])
+
+
+def _show_results(folder: Path) -> None:
+    from simstudy.report import terminal_table
+
+    click.echo(terminal_table(folder))
+    _warn(f"Report: {folder / 'report.html'}")
+
+
+@main.command()
+@click.argument("config", type=_PATH)
+@click.option(
+    "--output", "-o", type=_PATH, metavar="DIR", help="[default: results/<config's name>]"
+)
+@click.option(
+    "--jobs",
+    "-j",
+    type=click.IntRange(min=1),
+    metavar="N",
+    help="Worker processes. [default: the CPUs that this job was given]",
+)
+@click.option("--dry-run", is_flag=True, help="Say what is stored and what is left; do nothing.")
+@_set_option
+@_report_option
+@click.option("--shard", callback=_shard, metavar="I/N", help="Run one of N shares; no tables.")
+@click.option("--scheduler", metavar="ADDRESS", help="Run on this dask cluster.")
+def run(
+    config: Path,
+    output: Path | None,
+    jobs: int | None,
+    dry_run: bool,
+    overrides: tuple[str, ...],
+    no_report: bool,
+    shard: tuple[int, int] | None,
+    scheduler: str | None,
+) -> None:
+    """Run a study, or what is left of it, and write its tables and report."""
+    from simstudy.study.runner import Placement, Run
+    from simstudy.study.shards import Shard
+
+    if jobs and scheduler and not dry_run:
+        raise click.UsageError("--jobs is for local workers; with --scheduler the cluster decides")
+    study = Run(config, output, overrides, Placement(jobs, scheduler, shard and Shard(*shard)))
+    if dry_run:
+        click.echo(study.preview())
+        return
+    failures = study.execute(report=not no_report)
+    if not no_report and not shard:
+        _show_results(study.folder.path)
+    sys.exit(1 if failures else 0)
+
+
+@main.command()
+@click.argument("folder", type=_PATH, metavar="DIR")
+def status(folder: Path) -> None:
+    """Count a study's done, failed and missing fits, also while it runs."""
+    from simstudy.study import outputs
+
+    click.echo(outputs.status(_folder(folder)))
+
+
+@main.command()
+@click.argument("folder", type=_PATH, metavar="DIR")
+def report(folder: Path) -> None:
+    """Write the tables and the report from what is stored so far."""
+    from simstudy.study import outputs
+
+    outputs.report(_folder(folder))
+    _show_results(folder)
+
+
+@main.command()
+@click.argument("output", type=_PATH, metavar="OUT")
+@click.argument("folders", type=_PATH, metavar="DIR...", nargs=-1, required=True)
+@_report_option
+def merge(output: Path, folders: tuple[Path, ...], no_report: bool) -> None:
+    """Join the folders of one study's shards into OUT."""
+    from simstudy.study import outputs
+
+    counts = outputs.merge(_folder(output), [*map(_folder, folders)], not no_report)
+    _warn(f"{output}: {outputs.summary_line(counts)}")
+    if not no_report:
+        _show_results(output)
+    sys.exit(0 if counts["ok"] == counts.total() else 1)
+
+
+@main.command()
+@click.argument(
+    "template",
+    default="density",
+    metavar="[TEMPLATE]",
+    type=click.Choice(
+        sorted(path.stem for path in _TEMPLATES.glob("*.yaml")), case_sensitive=False
+    ),
+)
+@click.option("--output", "-o", type=_PATH, default="study.yaml", show_default=True)
+def init(template: str, output: Path) -> None:
+    """Write a commented config to start from.
+
+    TEMPLATE is density (the default), paper, chaos, or plugin for your own method and density.
+    """
+    files = {output: _TEMPLATES / f"{template}.yaml"}
+    if template == "plugin":
+        files[output.with_name("mine.py")] = _TEMPLATES / "mine.py"
+    for path in files:
+        if path.exists():
+            raise InputError(f"{path} exists already; move it, or choose a place with --output")
+    output.parent.mkdir(parents=True, exist_ok=True)
+    for path, source in files.items():
+        path.write_bytes(source.read_bytes())
+    click.echo(f"Wrote {' and '.join(map(str, files))}. Next: simstudy run {output}")
+
+
+@main.command("list")
+@click.argument("name", required=False)
+def list_(name: str | None) -> None:
+    """Show the built-in targets and methods with their options.
+
+    NAME picks one of them, or one group: densities, functionals or methods.
+    """
+    from simstudy.config.listing import listing
+
+    click.echo(listing(name))

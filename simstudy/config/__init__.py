@@ -1,0 +1,1 @@
+"""From a YAML file or a dict to a checked study, with its targets and methods looked up."""

@@ -1,0 +1,138 @@
+"""The keys of a config and of its entries, with their types and limits."""
+
+from collections.abc import Iterable
+from typing import Annotated, Any, Literal, TypeVar
+
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    ValidationError,
+)
+
+from simstudy.config.errors import ConfigError, suggest
+
+MAX_FITS = 10_000_000
+MAX_ENTRIES = 10_000
+MAX_CELLS = 200_000
+MAX_DIMENSION = 100_000
+MAX_POINTS = 10**10
+
+Model = TypeVar("Model", bound=BaseModel)
+
+
+def _listed(value: Any) -> Any:
+    return value if isinstance(value, list) else [value]
+
+
+def _number(value: Any) -> Any:
+    if isinstance(value, bool):
+        raise ValueError("should be a number, not true or false")
+    if isinstance(value, str) and "," in value:
+        raise ValueError(
+            f"'{value}' is no number; write a list as [200, 1000], and 25,000 as 25000"
+        )
+    return value
+
+
+def _distinct(values: list[int]) -> list[int]:
+    if 0 in values:
+        raise ValueError("0 is too small (a comma parts the list, so write 25,000 as 25000)")
+    if len(set(values)) < len(values):
+        raise ValueError("a value is listed twice; use `replicates` to repeat a setting")
+    return values
+
+
+def _label(value: Any) -> str:
+    if isinstance(value, bool) or not isinstance(value, str | int | float):
+        raise ValueError("should be text; put it in quotes")
+    label = str(value).strip()
+    if not 0 < len(label) <= 200 or not label.isprintable():
+        raise ValueError("should be one line of 1 to 200 characters")
+    if label[0] in "=+-@":
+        raise ValueError(f"'{label}' starts with {label[0]}, so a spreadsheet would run it")
+    return label
+
+
+def _mapping(value: Any) -> Any:
+    return {} if value is None else value
+
+
+Listed = BeforeValidator(_listed)
+Whole = Annotated[int, BeforeValidator(_number), Field(ge=0)]
+Seconds = Annotated[float, BeforeValidator(_number), Field(gt=0, le=10**8)]
+Dimensions = Annotated[
+    list[Annotated[Whole, Field(le=MAX_DIMENSION)]],
+    Field(min_length=1),
+    Listed,
+    AfterValidator(_distinct),
+]
+Sizes = Annotated[
+    list[Annotated[Whole, Field(le=MAX_POINTS)]],
+    Field(min_length=1),
+    Listed,
+    AfterValidator(_distinct),
+]
+Values = Annotated[list[Any], Field(min_length=1), Listed]
+Keywords = Annotated[dict[str, Any], BeforeValidator(_mapping)]
+
+
+class Settings(BaseModel):
+    """The top level of a config."""
+
+    model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
+
+    seed: Whole = 0
+    densities: Values | None = None
+    functionals: Values | None = None
+    dimensions: Dimensions | None = None
+    sample_sizes: Sizes
+    methods: Values
+    replicates: Annotated[Whole, Field(ge=1)] = 1
+    test_size: Annotated[Whole, Field(ge=2, le=MAX_POINTS)] = 1_000_000
+    metrics: Annotated[list[str], Listed] = []
+    training: Keywords = {}
+    calibration: Literal["fresh", "sample"] | None = None
+    timeout: Seconds | None = None
+    output: Annotated[str, Field(min_length=1)] | None = None
+
+
+class EntryKeys(BaseModel):
+    """An item of `densities`, `functionals` or `methods`. Any other key is one of its options."""
+
+    model_config = ConfigDict(extra="allow", allow_inf_nan=False)
+
+    name: Any
+    label: Annotated[str, BeforeValidator(_label)] | None = None
+    dimensions: Dimensions | None = None
+    sample_sizes: Sizes | None = None
+    timeout: Seconds | None = None
+    vary: dict[str, Values] = {}
+    options: Keywords = {}
+
+
+def validate(model: type[Model], data: Any) -> Model:
+    try:
+        return model.model_validate(data)
+    except ValidationError as error:
+        raise explain(error, model.model_fields) from None
+
+
+def explain(error: ValidationError, keys: Iterable[str]) -> ConfigError:
+    """Word pydantic's first complaint. A misspelt key comes first, as it causes the missing one."""
+    faults = sorted(error.errors(), key=lambda fault: fault["type"] != "extra_forbidden")
+    fault = faults[0]
+    # The location also holds list positions and the names of a union's branches.
+    path = [part for part in fault["loc"] if isinstance(part, str) and part.isidentifier()]
+    if fault["type"] == "extra_forbidden":
+        hint = f"; {suggest(fault['loc'][0], keys)}" if len(fault["loc"]) == 1 else ""
+        return ConfigError(f"unknown key{hint}", *path[:-1], str(fault["loc"][-1]))
+    if fault["type"] == "missing":
+        return ConfigError("this key is required", *path)
+    if fault["type"] in ("value_error", "assertion_error"):
+        return ConfigError(fault["msg"].partition(", ")[2], *path[:1])
+    branches = (f["msg"] for f in faults if f["loc"][:1] == fault["loc"][:1])
+    wanted = " or ".join(list(dict.fromkeys(m.removeprefix("Input ") for m in branches))[:3])
+    return ConfigError(f"{wanted}; got {fault['input']!r:.80}", *path[:1])

@@ -1,0 +1,174 @@
+"""A plug-in's source files as text: found, fingerprinted, and imported from memory.
+
+Workers import the text that the driver read. So they need no shared disk, and an edit during a run
+cannot put the numbers of new code under the key of the old.
+"""
+
+import ast
+import hashlib
+import sys
+from collections.abc import Iterator, Mapping
+from importlib import import_module
+from importlib.abc import MetaPathFinder, SourceLoader
+from importlib.machinery import ModuleSpec, PathFinder
+from importlib.util import decode_source, module_from_spec, spec_from_file_location
+from pathlib import Path, PurePosixPath
+from types import ModuleType
+from typing import Any
+
+Files = Mapping[str, str]
+"""Source text by path below the plug-in's folder."""
+
+_REFLECTION = {"globals", "vars", "eval", "exec", "modules", "__subclasses__", "__init_subclass__"}
+
+
+def gather(folder: Path, main: str) -> dict[str, str]:
+    """Read `main` and the modules and packages beside it that it imports, directly or not."""
+    files: dict[str, str] = {}
+    waiting = [folder / main]
+    if "/" in main:
+        waiting += _beside(folder, main.partition("/")[0])
+    while waiting:
+        path = waiting.pop()
+        relative = path.relative_to(folder).as_posix()
+        if relative not in files:
+            files[relative] = decode_source(path.read_bytes())
+            for name in _imports(ast.parse(files[relative], path.name)):
+                waiting += _beside(folder, name)
+    return dict(sorted(files.items()))
+
+
+def _imports(tree: ast.Module) -> Iterator[str]:
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Import):
+            yield from (alias.name.partition(".")[0] for alias in node.names)
+        elif isinstance(node, ast.ImportFrom) and node.module and not node.level:
+            yield node.module.partition(".")[0]
+
+
+def _beside(folder: Path, name: str) -> list[Path]:
+    if not is_local(folder, name):
+        return []
+    module = folder / f"{name}.py"
+    return [module] if module.is_file() else sorted((folder / name).rglob("*.py"))
+
+
+def is_local(folder: Path, name: str) -> bool:
+    """Whether `import name` means a file or folder in `folder`. An installed library wins."""
+    if name == "simstudy" or name in sys.stdlib_module_names:
+        return False
+    if not (folder / f"{name}.py").is_file() and not (folder / name).is_dir():
+        return False
+    spec = PathFinder.find_spec(name)
+    return spec is None or spec.origin is None or Path(spec.origin).resolve().is_relative_to(folder)
+
+
+def fingerprint(files: Files, main: str = "", name: str = "") -> str:
+    """Hash the text on which the definition `name` in the file `main` may depend."""
+    texts = dict(files)
+    if main and "/" not in main:
+        texts[main] = _without_unused(files[main], name)
+    return hashlib.sha256(repr(sorted(texts.items())).encode()).hexdigest()[:20]
+
+
+def _without_unused(text: str, name: str) -> str:
+    """Drop the classes and functions that `name` never mentions, directly or through others.
+
+    One file often holds several methods and a density, and an edit to one should refit only that.
+    """
+    body = ast.parse(text).body
+    local = {node.name for node in body if isinstance(node, ast.ClassDef | ast.FunctionDef)}
+    local |= {n.id for node in body if isinstance(node, ast.Assign) for n in _words(node.targets)}
+    # A decorator from this file may register what it wraps, so such a definition always counts.
+    unused = [
+        node
+        for node in body
+        if isinstance(node, ast.ClassDef | ast.FunctionDef)
+        and not local & {word.id for word in _words(node.decorator_list)}
+    ]
+    reached = {name.partition(".")[0]} | _mentions([node for node in body if node not in unused])
+    while found := [node for node in unused if node.name in reached]:
+        unused = [node for node in unused if node not in found]
+        reached |= _mentions(found)
+    lines = text.split("\n")
+    for node in [] if reached & _REFLECTION else unused:
+        first = min(part.lineno for part in [node, *node.decorator_list])
+        for number in range(first - 1, node.end_lineno or first):
+            lines[number] = ""
+    return "\n".join(line for line in lines if line.strip())
+
+
+def _words(nodes: list[Any]) -> list[ast.Name]:
+    return [part for node in nodes for part in ast.walk(node) if isinstance(part, ast.Name)]
+
+
+def _mentions(nodes: list[Any]) -> set[str]:
+    parts = [part for node in nodes for part in ast.walk(node)]
+    return {getattr(part, field, "") for part in parts for field in ("id", "attr", "name")}
+
+
+class TextLoader(SourceLoader):
+    def __init__(self, path: str, text: str) -> None:
+        self.path, self.text = path, text
+
+    def get_filename(self, fullname: str | None = None) -> str:
+        return self.path
+
+    def get_data(self, path: str) -> bytes:
+        return self.text.encode()
+
+    def get_code(self, fullname: str) -> Any:
+        return compile(self.text, self.path, "exec", dont_inherit=True)
+
+
+class _TextFinder(MetaPathFinder):
+    """Serves the modules of the plug-in in use."""
+
+    def __init__(self) -> None:
+        self.loaders: dict[str, TextLoader] = {}
+
+    def find_spec(self, fullname: str, path: Any = None, target: Any = None) -> ModuleSpec | None:
+        loader = self.loaders.get(fullname)
+        return spec_from_file_location(fullname, loader.path, loader=loader) if loader else None
+
+    def serve(self, folder: str, files: Files) -> None:
+        if self not in sys.meta_path:
+            sys.meta_path.insert(0, self)
+        loaders: dict[str, TextLoader] = {}
+        for relative, text in files.items():
+            path = PurePosixPath(relative)
+            for parent in path.parents[:-1]:
+                empty = TextLoader(f"{folder}/{parent}/__init__.py", "")
+                loaders.setdefault(".".join(parent.parts), empty)
+            name = ".".join(path.with_suffix("").parts).removesuffix(".__init__")
+            loaders[name] = TextLoader(f"{folder}/{relative}", text)
+        known = {name: vars(self.loaders[name]) for name in loaders if name in self.loaders}
+        if known != {name: vars(loader) for name, loader in loaders.items()}:
+            for name in loaders:
+                sys.modules.pop(name, None)
+        self.loaders |= loaders
+
+
+_finder = _TextFinder()
+
+
+def import_text(folder: str, files: Files, main: str) -> ModuleType:
+    """Import the file `main` from `files`, once for each version of their text."""
+    if "/" in main:
+        _finder.serve(folder, files)
+        name = main.removesuffix(".py").removesuffix("/__init__").replace("/", ".")
+        return import_module(name)
+    _finder.serve(folder, {path: text for path, text in files.items() if path != main})
+    # A name of its own, so that a plug-in in random.py or test.py hides no library.
+    name = "simstudy_plugin_" + fingerprint({**files, "": f"{folder}/{main}"})
+    if name not in sys.modules:
+        loader = TextLoader(f"{folder}/{main}", files[main])
+        spec = ModuleSpec(name, loader, origin=loader.path)
+        spec.has_location = True
+        sys.modules[name] = module = module_from_spec(spec)
+        try:
+            loader.exec_module(module)
+        except BaseException:
+            del sys.modules[name]
+            raise
+    return sys.modules[name]

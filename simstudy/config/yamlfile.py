@@ -1,0 +1,170 @@
+"""Reads YAML as people mean it: 1e6 is a number, 0200 is 200, and no key may come twice."""
+
+import re
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from simstudy.config.errors import InputError, KeyPath
+
+MAX_BYTES = 1_000_000
+MAX_DEPTH = 40
+MAX_ALIASES = 1_000
+MAX_VALUES = 200_000
+
+_TAG = "tag:yaml.org,2002:"
+_NUMBER = re.compile(
+    r"[-+]?(\d[\d_]{0,99}(\.[\d_]*)?|\.\d[\d_]*)([eE][-+]?\d+)?$|[-+]?\.(inf|Inf|INF|nan|NaN|NAN)$"
+)
+
+
+class _Refusal(yaml.MarkedYAMLError):
+    def __init__(self, problem: str, mark: Any) -> None:
+        super().__init__(problem=problem, problem_mark=mark)
+
+
+class _Loader(yaml.SafeLoader):
+    """Has limits, and only decimal numbers: no octal, base 60 or dates."""
+
+    depth = aliases = values = 0
+
+    def compose_node(self, parent: Any, index: Any) -> Any:
+        mark = self.peek_event().start_mark
+        self.aliases += self.check_event(yaml.AliasEvent)
+        self.depth += 1
+        if self.aliases > MAX_ALIASES:
+            raise _Refusal(f"more than the limit of {MAX_ALIASES:,} aliases", mark)
+        self.count(self.depth, mark)
+        node = super().compose_node(parent, index)
+        self.depth -= 1
+        return node
+
+    def count(self, depth: int, mark: Any) -> None:
+        self.values += 1
+        if depth > MAX_DEPTH:
+            raise _Refusal(f"nested deeper than the limit of {MAX_DEPTH} levels", mark)
+        if self.values > MAX_VALUES:
+            raise _Refusal(f"more than the limit of {MAX_VALUES:,} values, aliases expanded", mark)
+
+
+def _number(loader: _Loader, node: Any) -> int | float:
+    text = node.value.replace("_", "").lower()
+    if text.lstrip("+-").isdigit():
+        return int(text)
+    value = float(text.replace(".inf", "inf").replace(".nan", "nan"))
+    # 1e3 and 2.5e4 are how counts are typed, so they must give the same keys as 1000 and 25000.
+    return int(value) if "e" in text and value.is_integer() and abs(value) < 2**53 else value
+
+
+_Loader.yaml_implicit_resolvers = {
+    first: [pair for pair in pairs if pair[0].removeprefix(_TAG) in ("bool", "null", "merge")]
+    for first, pairs in yaml.SafeLoader.yaml_implicit_resolvers.items()
+}
+_Loader.add_implicit_resolver("!number", _NUMBER, list("+-.0123456789"))
+_Loader.add_constructor("!number", _number)
+_SCALAR_TAGS = {"!number", *(_TAG + name for name in ("str", "bool", "null", "int", "float"))}
+
+
+@dataclass
+class Document:
+    """Plain data, and the line on which each key stood."""
+
+    data: Any
+    origin: str = "config"
+    lines: dict[KeyPath, int] = field(default_factory=dict)
+    overridden: list[str] = field(default_factory=list)
+
+    def place(self, path: KeyPath) -> str:
+        """Name the file, and the line of `path` or of the nearest key above it."""
+        dotted = ".".join(path).lower() + "."
+        if any(dotted.startswith(key.lower() + ".") for key in self.overridden):
+            return f"{self.origin} with --set"
+        while path and path not in self.lines:
+            path = path[:-1]
+        return f"{self.origin}, line {self.lines[path]}" if path else self.origin
+
+
+def entry_title(entry: Any) -> str:
+    """What stands for an item of a list in a dotted key: its label, or else its name."""
+    title = entry.get("label", entry.get("name", "?")) if isinstance(entry, dict) else entry
+    return str(getattr(title, "__name__", title))
+
+
+def read_yaml(path: Path) -> Document:
+    try:
+        with path.open("rb") as file:
+            content = file.read(MAX_BYTES + 1)
+    except OSError as error:
+        raise InputError(f"{path}: cannot be read: {error.strerror}") from None
+    if len(content) > MAX_BYTES:
+        raise InputError(f"{path}: larger than the limit of {MAX_BYTES:,} bytes for a config")
+    return parse_yaml(content, str(path))
+
+
+def parse_yaml(content: bytes | str, origin: str) -> Document:
+    try:
+        loader = _Loader(content)
+        root = loader.get_single_node()
+        if root is None:
+            return Document(None, origin)
+        loader.values = 0
+        data, lines = _plain(loader, root, 0)
+        return Document(data, origin, lines)
+    except yaml.MarkedYAMLError as error:
+        line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
+        problem = ", ".join(filter(None, [error.context, error.problem]))
+        remedy = "; indent with spaces, not tabs" if "'\\t'" in problem else ""
+        raise InputError(f"{origin}{line}: {problem}{remedy}") from None
+    except yaml.reader.ReaderError as error:
+        raise InputError(f"{origin}: not plain text ({error.reason}); save it as UTF-8") from None
+
+
+def _plain(loader: _Loader, node: Any, depth: int) -> tuple[Any, dict[KeyPath, int]]:
+    """Build a tree in which nothing is shared, so that overriding one alias leaves the others."""
+    loader.count(depth, node.start_mark)
+    if isinstance(node, yaml.MappingNode):
+        return _mapping(loader, node, depth)
+    if isinstance(node, yaml.SequenceNode):
+        items, lines = [], dict[KeyPath, int]()
+        for child in node.value:
+            item, inner = _plain(loader, child, depth + 1)
+            items.append(item)
+            if isinstance(item, str | dict):
+                lines |= _below(entry_title(item), child, inner)
+        return items, lines
+    if node.tag not in _SCALAR_TAGS:
+        raise _Refusal(f"the tag {node.tag} is not accepted in a config", node.start_mark)
+    try:
+        return loader.construct_object(node), {}
+    except (ValueError, KeyError, IndexError):
+        raise _Refusal(f"'{node.value}' does not fit its tag", node.start_mark) from None
+
+
+def _mapping(loader: _Loader, node: Any, depth: int) -> tuple[Any, dict[KeyPath, int]]:
+    own: dict[Any, Any] = {}
+    merged: dict[Any, Any] = {}
+    lines: dict[KeyPath, int] = {}
+    for key_node, value_node in node.value:
+        mark = key_node.start_mark
+        value, inner = _plain(loader, value_node, depth + 1)
+        if key_node.tag == _TAG + "merge":
+            for part in value if isinstance(value, list) else [value]:
+                if not isinstance(part, dict):
+                    raise _Refusal("'<<' must be followed by a mapping", mark)
+                merged = part | merged
+            continue
+        if not isinstance(key_node, yaml.ScalarNode):
+            raise _Refusal("a key must be a plain word", mark)
+        key = _plain(loader, key_node, depth)[0]
+        if key in own:
+            first = lines.get((str(key),))
+            raise _Refusal(f"the key '{key}' was already given on line {first}; keep one", mark)
+        own[key] = value
+        lines |= _below(str(key), key_node, inner)
+    return merged | own, lines
+
+
+def _below(key: str, node: Any, inner: dict[KeyPath, int]) -> dict[KeyPath, int]:
+    return {(key,): node.start_mark.line + 1} | {(key, *path): at for path, at in inner.items()}

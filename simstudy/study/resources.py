@@ -1,0 +1,70 @@
+"""The processors and memory that this job was given, which may be less than the machine has."""
+
+import math
+import os
+import platform
+import resource
+from collections.abc import Iterator
+from functools import cache
+from pathlib import Path
+
+WORKER_BYTES = 400 * 2**20
+"""What a worker holds beside its fit: the libraries, a target and test points."""
+
+_MEMBERSHIP = Path("/proc/self/cgroup")
+_HIERARCHY = Path("/sys/fs/cgroup")
+
+
+def cpus() -> int:
+    limits = [len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()]
+    for group in _groups("cpu"):
+        quota = _numbers(group / "cpu.max") or [
+            *_numbers(group / "cpu.cfs_quota_us"),
+            *_numbers(group / "cpu.cfs_period_us"),
+        ]
+        if len(quota) == 2:
+            limits.append(math.ceil(quota[0] / quota[1]))
+    return min(limit or 1 for limit in limits)
+
+
+def memory() -> int:
+    """Bytes for all workers together."""
+    limits = [os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")]
+    for group in _groups("memory"):
+        limits += _numbers(group / "memory.max") + _numbers(group / "memory.limit_in_bytes")
+    return min(limits)
+
+
+def process_memory() -> int:
+    """Bytes for any one worker, which `ulimit -v` may lower."""
+    cap = resource.getrlimit(resource.RLIMIT_AS)[0]
+    return memory() if cap == resource.RLIM_INFINITY else min(memory(), cap)
+
+
+def _groups(controller: str) -> Iterator[Path]:
+    """This process's control groups, of either version, and those above: each may set a limit."""
+    for line in _text(_MEMBERSHIP).splitlines():
+        _, controllers, path = line.split(":", 2)
+        if not controllers or controller in controllers.split(","):
+            group = Path(path.lstrip("/"))
+            yield from (_HIERARCHY / controllers / part for part in (group, *group.parents))
+
+
+def _numbers(path: Path) -> list[int]:
+    """The limits in a control file. "max" and -1 mean that there is none."""
+    return [int(word) for word in _text(path).split() if word.isdigit()]
+
+
+def _text(path: Path) -> str:
+    try:
+        return path.read_text()
+    except OSError:
+        return ""
+
+
+@cache
+def processor() -> str:
+    for line in _text(Path("/proc/cpuinfo")).splitlines():
+        if line.startswith("model name"):
+            return line.partition(":")[2].strip()
+    return platform.processor() or platform.machine()
