@@ -1,0 +1,185 @@
+"""Box plots of the test errors by sample size (Bos and Schmidt-Hieber, Figures 5 to 7)."""
+
+import math
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.collections import LineCollection, PolyCollection
+from matplotlib.lines import Line2D
+from matplotlib.patches import Patch
+
+from simstudy.contracts import Array
+from simstudy.report import text
+from simstudy.report.figures import scales
+from simstudy.report.figures.sheet import GREY, Plot, Sheet, axis_labels, headings, panel_width
+from simstudy.report.figures.subject import Look, Subject
+from simstudy.report.results import PROBLEM
+
+_BASELINES: dict[str, tuple[str, dict[str, Any]]] = {
+    "zero": ("zero function", {"color": "black", "ls": (0, (5, 3)), "lw": 0.8}),
+    "constant": ("best constant", {"color": GREY, "ls": (0, (1, 1.6)), "lw": 1.0}),
+}
+_SELECTED: dict[str, Any] = {"ls": "", "marker": "s", "ms": 4.6, "mec": "white", "mew": 0.5}
+_AVERAGE: dict[str, Any] = _SELECTED | {"marker": "D", "ms": 4.2}
+_OUTLIERS = 30
+
+
+def draw(subject: Subject) -> Iterator[Plot]:
+    errors = subject.results.errors
+    labels = [look.label for look in subject.looks]
+    with_networks = [look.label for look in subject.looks if look.hatch is not None]
+    # The average of a method's networks is no network, and stays out of their box.
+    boxed = errors["method"].isin(with_networks) == errors["network"].notna()
+    fits = errors[boxed & errors["method"].isin(labels) & np.isfinite(errors["test_error"])]
+    groups = dict(iter(fits[fits["status"] == "ok"].groupby(PROBLEM)))
+    slots = len(labels) * len(set(subject.results.sizes))
+    for target, stem, dimensions in subject.by_target(groups, 4 if slots <= 16 else 3):
+        columns = 2 if slots <= 16 and len(dimensions) > 1 else 1
+        panels = {d: groups[target, d] for d in dimensions}
+        present = set().union(*(rows["method"].unique() for rows in panels.values()))
+        looks = [look for look in subject.looks if look.label in present]
+        legend = _legend(subject, looks, subject.problems[target, dimensions[0]][0])
+        sheet = Sheet(math.ceil(len(panels) / columns), 2.1, legend)
+        for i, (dimension, rows) in enumerate(panels.items()):
+            _panel(sheet.panel(i, columns), subject, (target, dimension), rows)
+        title = f"Test errors for {target}"
+        yield sheet.finish("Test errors", f"errors_{stem}", title, _caption(subject, looks))
+
+
+def _panel(axes: Axes, subject: Subject, problem: tuple[str, int], rows: pd.DataFrame) -> None:
+    places = subject.problems[problem]
+    sizes, risks = subject.results.sizes[places], subject.analysis.risks
+    looks = [look for look in subject.looks if risks.runs[places, look.place].any()]
+    errors = {key: x.to_numpy() for key, x in rows.groupby(["method", "sample_size"])["test_error"]}
+    inches = panel_width(axes) / len(sizes)
+    pitch = min(0.84 / len(looks), 0.36 / inches)
+    for slot, look in enumerate(looks):
+        x = np.arange(len(sizes)) + (slot - (len(looks) - 1) / 2) * pitch
+        samples = [errors.get((look.label, size), np.empty(0)) for size in sizes]
+        risk = risks.value[places, look.place]
+        if _is_bar(subject, look):
+            axes.hlines(risk, x - 0.46 * pitch, x + 0.46 * pitch, look.colour, lw=2, zorder=3)
+        else:
+            _boxes(axes, look, x, samples, 0.38 * pitch)
+        axes.plot(x, risk, **_answer(subject, look), zorder=4)
+
+    for edge in range(1, len(sizes)):
+        axes.axvline(edge - 0.5, color="#e3e3e3", lw=0.6, zorder=0)
+    labels = scales.spaced_labels(sizes, np.arange(len(sizes)) * inches)
+    axes.set_xticks(range(len(sizes)), labels)
+    axes.set_xlim(-0.5, len(sizes) - 0.5)
+    axes.tick_params("x", length=0, pad=4)
+    answers = risks.value[places][:, [look.place for look in looks]]
+    values = np.append(rows["test_error"], answers[np.isfinite(answers)])
+    log = _scale(axes, values, {k: subject.results.baseline(k)[places[0]] for k in _BASELINES})
+    headings(axes, problem[0], subject.dimension_title(problem[1]))
+    axis_labels(axes, "Sample size $n$", "Test error" + " (log scale)" * log)
+
+
+def _boxes(axes: Axes, look: Look, x: Array, samples: Sequence[Array], half: float) -> None:
+    """Tukey's box plots, as three collections; `Axes.boxplot` would make seven artists a box."""
+    boxes, whiskers, medians, outliers = [], [], [], []
+    for centre, sample in zip(x, samples, strict=True):
+        if not len(sample):
+            continue
+        q1, median, q3 = np.quantile(sample, [0.25, 0.5, 0.75])
+        inside = np.abs(sample - (q1 + q3) / 2) <= 2 * (q3 - q1)
+        left, right = centre - half, centre + half
+        boxes.append([(left, q1), (right, q1), (right, q3), (left, q3)])
+        medians.append([(left, median), (right, median)])
+        for edge, end in (
+            (q1, sample[inside].min(initial=q1)),
+            (q3, sample[inside].max(initial=q3)),
+        ):
+            whiskers.append([(centre, edge), (centre, end)])
+            whiskers.append([(centre - half / 2, end), (centre + half / 2, end)])
+        outside = sample[~inside]
+        outliers += [(centre, y) for y in outside[scales.thinned(outside, _OUTLIERS)]]
+    axes.add_collection(PolyCollection(boxes, **_box_style(look)), autolim=False)
+    widths = [0.7] * len(whiskers) + [1.3] * len(medians)
+    lines = LineCollection([*whiskers, *medians], colors=look.colour, linewidths=widths)
+    axes.add_collection(lines, autolim=False)
+    axes.plot(*np.reshape(outliers, (-1, 2)).T, ".", color=look.colour, ms=3.2, mew=0)
+
+
+def _scale(axes: Axes, values: Array, baselines: dict[str, float]) -> bool:
+    """Draw the baselines that leave the errors a third of the axis, and name the others."""
+    log = scales.wants_log(values)
+    warp = np.log if log else np.asarray
+    shown, notes = [values.min(), values.max()], {True: [], False: []}
+    span = max(np.ptp(warp(shown)), 0 if log else 0.05 * values.max())
+    for kind, error in baselines.items():
+        name, style = _BASELINES[kind]
+        if not np.isfinite(error):
+            continue
+        if (error > 0 or not log) and np.ptp(warp([*shown, error])) <= 3 * span:
+            shown.append(error)
+            axes.axhline(error, **style, zorder=1)
+        else:
+            notes[bool(error > values.max())].append(f"{name} {text.number(error)}")
+    scales.set_scale(axes, "y", np.array(shown), log, pad=0.12 if any(notes.values()) else 0.06)
+    for above, names in notes.items():
+        if names:
+            words = f"{'↑' if above else '↓'} {', '.join(names)}"
+            place = {"y": 0.995, "va": "top"} if above else {"y": 0.015, "va": "bottom"}
+            axes.text(0.015, s=words, **place, transform=axes.transAxes, color=GREY, size=8)
+    return log
+
+
+def _is_bar(subject: Subject, look: Look) -> bool:
+    return look.hatch is None and subject.results.replicates == 1
+
+
+def _box_style(look: Look) -> dict[str, Any]:
+    return {
+        "facecolor": look.tint,
+        "edgecolor": look.colour,
+        "lw": 0.7,
+        "hatch": look.hatch or None,
+    }
+
+
+def _answer(subject: Subject, look: Look) -> dict[str, Any]:
+    """The marker of a method's answer. One bar, the black one, needs none to be told apart."""
+    if look.hatch is not None:
+        averaged = look.label in subject.results.averaged
+        return (_AVERAGE if averaged else _SELECTED) | {"color": look.colour}
+    return {"ls": ""} if _is_bar(subject, look) and look.colour == "#000000" else look.point
+
+
+def _legend(subject: Subject, looks: Sequence[Look], setting: int) -> list[tuple[str, Any]]:
+    entries: list[tuple[str, Any]] = []
+    for look in looks:
+        bar = Line2D([], [], color=look.colour, lw=2, solid_capstyle="butt")
+        shape = bar if _is_bar(subject, look) else Patch(**_box_style(look))
+        marker = Line2D([], [], **_answer(subject, look))
+        entries.append((look.name, (shape, marker) if look.hatch is None else shape))
+    kinds = {look.label in subject.results.averaged for look in looks if look.hatch is not None}
+    for averaged in sorted(kinds):
+        name, style = (
+            ("average of networks", _AVERAGE) if averaged else ("least training error", _SELECTED)
+        )
+        entries.append((name, Line2D([], [], color="#444444", **style)))
+    for kind, (name, style) in _BASELINES.items():
+        if np.isfinite(subject.results.baseline(kind)[setting]):
+            entries.append((name, Line2D([], [], **style)))
+    return entries
+
+
+def _caption(subject: Subject, looks: Sequence[Look]) -> str:
+    networks = any(look.hatch is not None for look in looks)
+    plain = any(look.hatch is None for look in looks)
+    if subject.results.replicates == 1:
+        parts = ["A box holds the networks trained on one sample."] * networks
+        parts += ["A bar is the error of a method's single fit."] * plain
+    else:
+        pooled = ", or its networks from all of them" * networks
+        parts = [f"A box holds a method's replicates{pooled}."]
+        parts += ["Its marker is the risk: the mean error of the method's answers."]
+    if networks or subject.results.replicates > 1:
+        parts.append("Whiskers reach up to 1.5 interquartile ranges.")
+    parts += ["Methods stand in the legend's order."] * (len(looks) > 3)
+    return " ".join([*parts, "Each panel has its own vertical scale."])

@@ -1,0 +1,114 @@
+"""Axis limits and ticks, chosen once from the data."""
+
+import math
+from collections.abc import Sequence
+from typing import Literal
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.ticker import FixedLocator, MaxNLocator, NullLocator
+
+from simstudy.contracts import Array
+from simstudy.report import text
+from simstudy.report.figures.sheet import panel_height, panel_width
+
+Side = Literal["x", "y"]
+
+
+def wants_log(values: Array) -> bool:
+    """Whether a linear axis would crowd the small values together."""
+    return bool(values.min() > 0 and values.max() > 8 * values.min())
+
+
+def set_scale(axes: Axes, side: Side, values: Array, log: bool, pad: float = 0.06) -> None:
+    """Fit an axis around the finite values, with as many ticks as its length can label."""
+    values = np.asarray(values, float)
+    values = values[np.isfinite(values)]
+    low, high = np.log10([values.min(), values.max()]) if log else (values.min(), values.max())
+    # Values that agree to four digits would need tick labels too long to fit.
+    least = 1e-3 * (1 if log else max(abs(low), abs(high)) or 1)
+    margin = pad * (high - low) if high - low >= least else 20 * least
+    low, high = low - margin, high + margin
+    room = max(3, int(panel_width(axes) / 0.42 if side == "x" else panel_height(axes) / 0.27))
+    if log:
+        low, high = 10**low, 10**high
+    ticks = _log_ticks(low, high, room) if log and high > 5 * low else _even_ticks(low, high, room)
+    _apply(axes, side, (low, high), log, ticks, _labels(ticks, log))
+
+
+def set_sizes(axes: Axes, sizes: Array) -> None:
+    """A logarithmic x axis with ticks at the sample sizes, where their labels have room."""
+    logs = np.log(sizes)
+    margin = 0.08 * np.ptp(logs) or 1.0
+    inches = (logs - logs[0]) / (np.ptp(logs) + 2 * margin) * panel_width(axes)
+    limits = np.exp([logs[0] - margin, logs[-1] + margin])
+    _apply(axes, "x", tuple(limits), True, sizes, spaced_labels(sizes, inches))
+
+
+def spaced_labels(sizes: Array, inches: Array) -> list[str]:
+    """The sizes as text, but for any that would touch the label before it."""
+    labels, end = [], -np.inf
+    for size, centre in zip(sizes, inches, strict=True):
+        half = 0.031 * len(str(size)) + 0.02
+        fits = centre - half >= end
+        labels.append(str(size) if fits else "")
+        end = centre + half if fits else end
+    return labels
+
+
+def _apply(
+    axes: Axes,
+    side: Side,
+    limits: tuple[float, ...],
+    log: bool,
+    ticks: Array,
+    labels: Sequence[str],
+) -> None:
+    axis = axes.xaxis if side == "x" else axes.yaxis
+    if log:
+        axes.set(**{f"{side}scale": "log"})
+        axis.set_minor_locator(NullLocator())
+    axis.set_major_locator(FixedLocator(list(ticks)))
+    axis.set_ticklabels(labels, parse_math=True)
+    (axes.set_xlim if side == "x" else axes.set_ylim)(*limits)
+
+
+def _even_ticks(low: float, high: float, room: int) -> Array:
+    ticks = np.asarray(MaxNLocator(min(room, 7), steps=[1, 2, 5, 10]).tick_values(low, high))
+    return ticks[(low <= ticks) & (ticks <= high)]
+
+
+def _log_ticks(low: float, high: float, room: int) -> Array:
+    powers = 10.0 ** np.arange(math.floor(math.log10(low)), math.ceil(math.log10(high)) + 1)
+    for steps in ([1, 2, 5], [1, 3], [1]):
+        ticks = np.outer(powers, steps).ravel()
+        ticks = ticks[(low <= ticks) & (ticks <= high)]
+        if len(ticks) <= room and (ticks[0] > 5e-5 or len(ticks) < 5):
+            return ticks
+    return ticks[:: math.ceil(len(ticks) / room)]
+
+
+def _labels(ticks: Array, log: bool) -> list[str]:
+    sizes = np.abs(ticks[ticks != 0])
+    if sizes.min() < 9e-5 or sizes.max() > 99999:
+        return [_scientific(tick) for tick in ticks]
+    if log and ticks[-1] >= 4 * ticks[0]:
+        return [f"{tick:g}" for tick in ticks]
+    places = max(len(f"{tick:.8f}".rstrip("0").partition(".")[2]) for tick in ticks)
+    return [text.decimal(tick, places) for tick in ticks]
+
+
+def _scientific(x: float) -> str:
+    if x == 0:
+        return "0"
+    mantissa, _, power = f"{x:.3e}".partition("e")
+    factor = "" if float(mantissa) == 1 else rf"{float(mantissa):g}{{\cdot}}"
+    return f"${factor}10^{{{int(power)}}}$"
+
+
+def thinned(values: Array, limit: int) -> Array:
+    """The places of at most so many values, evenly spaced by rank, the extremes included."""
+    order = np.argsort(values, kind="stable")
+    return (
+        order if len(order) <= limit else order[np.linspace(0, len(order) - 1, limit).astype(int)]
+    )

@@ -1,0 +1,169 @@
+"""A figure as a grid of panels, laid out in inches, and its PDF and PNG.
+
+The layout is fixed beforehand, since matplotlib's automatic one would draw each figure again.
+"""
+
+import io
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.backends.backend_agg import FigureCanvasAgg
+from matplotlib.figure import Figure
+from matplotlib.font_manager import FontProperties
+from matplotlib.textpath import text_to_path
+from PIL import Image
+
+from simstudy.report import text
+
+WIDTH = 6.3
+"""Inches: a text width of 16 cm."""
+DPI = 220
+GREY = "#666666"
+
+STYLE: dict[str, Any] = {
+    "font.family": ["STIXGeneral", "DejaVu Sans"],
+    "font.size": 9,
+    "mathtext.fontset": "stix",
+    "text.parse_math": False,  # Users' labels stay text; our own ask for mathematics one by one.
+    "axes.linewidth": 0.6,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.titlesize": 9.5,
+    "axes.titlepad": 4,
+    "axes.titley": 1.0,
+    "xtick.labelsize": 8.5,
+    "ytick.labelsize": 8.5,
+    "xtick.major.size": 2.5,
+    "ytick.major.size": 2.5,
+    "xtick.major.pad": 2.5,
+    "ytick.major.pad": 2,
+    "xtick.major.width": 0.6,
+    "ytick.major.width": 0.6,
+    "lines.linewidth": 1.0,
+    "lines.markeredgewidth": 0.8,
+    "hatch.linewidth": 0.4,
+    "legend.frameon": False,
+    "pdf.fonttype": 42,  # Publishers refuse the default, Type 3.
+}
+
+
+@dataclass(frozen=True)
+class Plot:
+    section: str
+    name: str
+    title: str
+    caption: str
+    pdf: bytes
+    png: bytes
+    pixels: tuple[int, int]
+
+
+def text_width(words: Sequence[str]) -> float:
+    """The width in inches of the widest of these."""
+    font = FontProperties()
+    return max(text_to_path.get_text_width_height_descent(w, font, False)[0] for w in words) / 72
+
+
+class Sheet:
+    """Rows of panels under a legend. Each row has room for a title and for its axis labels."""
+
+    def __init__(
+        self,
+        rows: int,
+        height: float,
+        legend: Mapping[str, Any] | Sequence[tuple[str, Any]] = (),
+        *,
+        width: float = WIDTH,
+        above: float = 0.24,
+        below: float = 0.44,
+    ) -> None:
+        entries = list(legend.items() if isinstance(legend, Mapping) else legend)
+        lines, columns = _legend_shape([label for label, _ in entries], width)
+        self._width, self._height = width, height
+        self._pitch = above + height + below
+        self._top = above + (0.06 + 0.185 * lines if entries else 0)
+        self._total = self._top - above + rows * self._pitch
+        self.figure = Figure((width, self._total), DPI)
+        if entries:
+            # Matplotlib fills a legend by columns; this order makes it read by lines.
+            entries = [entry for j in range(columns) for entry in entries[j::columns]]
+            labels, handles = zip(*entries, strict=True)
+            self.figure.legend(
+                handles,
+                labels,
+                loc="upper center",
+                ncols=columns,
+                borderaxespad=0.1,
+                columnspacing=1.4,
+                handlelength=1.8,
+                handleheight=0.9,
+                handletextpad=0.5,
+                labelspacing=0.4,
+            )
+
+    def axes(self, row: int, left: float, right: float) -> Axes:
+        """A panel between two distances from the sheet's left edge."""
+        bottom = self._total - self._top - row * self._pitch - self._height
+        box = np.divide([left, bottom, right - left, self._height], [self._width, self._total] * 2)
+        return self.figure.add_axes(tuple(box))
+
+    def panel(self, index: int, columns: int, margin: float = 0.58) -> Axes:
+        """The next panel of a regular grid, with a margin for its y axis."""
+        row, column = divmod(index, columns)
+        pitch = self._width / columns
+        return self.axes(row, column * pitch + margin, (column + 1) * pitch - 0.1)
+
+    def finish(self, section: str, name: str, title: str, caption: str) -> Plot:
+        canvas = FigureCanvasAgg(self.figure)
+        canvas.draw()
+        image = Image.fromarray(np.asarray(canvas.buffer_rgba()))
+        pdf = io.BytesIO()
+        self.figure.savefig(pdf, format="pdf", metadata={"CreationDate": None, "Creator": None})
+        return Plot(section, name, title, caption, pdf.getvalue(), _png(image), image.size)
+
+
+def _legend_shape(labels: Sequence[str], width: float) -> tuple[int, int]:
+    """The fewest lines that hold the labels, and the number of columns."""
+    widths = [text_width([label]) + 0.47 for label in labels]
+    for lines in range(1, len(labels)):
+        columns = math.ceil(len(labels) / lines)
+        if sum(max(widths[j::columns]) for j in range(columns)) <= width:
+            return lines, columns
+    return len(labels), 1
+
+
+def _png(image: Image.Image) -> bytes:
+    """A palette makes the file a third of the size, and faster to write."""
+    image = image.convert("RGB").quantize(256, Image.Quantize.FASTOCTREE)
+    # The quantiser averages white with its neighbours.
+    image.putpalette([255 if part >= 252 else part for part in image.getpalette() or []])
+    png = io.BytesIO()
+    image.save(png, "PNG", dpi=(DPI, DPI))
+    return png.getvalue()
+
+
+def headings(axes: Axes, label: str, formula: str = "") -> None:
+    """A user's label at the top left of a panel, and our own mathematics at the top right."""
+    room = int(panel_width(axes) * 13) - len(formula)
+    axes.set_title(text.one_line(label, max(room, 8)), loc="left", weight="bold")
+    axes.set_title(formula, loc="right", parse_math=True)
+
+
+def axis_labels(axes: Axes, x: str = "", y: str = "", margin: float = 0.42) -> None:
+    """Labels at fixed distances, which line up across panels. Only `x` may hold mathematics."""
+    axes.set_xlabel(x, parse_math=True)
+    axes.set_ylabel(y)
+    axes.xaxis.set_label_coords(0.5, -0.23 / panel_height(axes))
+    axes.yaxis.set_label_coords(-margin / panel_width(axes), 0.5)
+
+
+def panel_width(axes: Axes) -> float:
+    return axes.bbox.width / DPI
+
+
+def panel_height(axes: Axes) -> float:
+    return axes.bbox.height / DPI

@@ -1,0 +1,86 @@
+"""What the figures show: which methods and targets, and how each method looks."""
+
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass
+from itertools import islice
+from typing import Any
+
+from matplotlib.colors import to_rgb
+
+from simstudy.report import files, text
+from simstudy.report.analysis import MAX_METHODS, Analysis
+
+_PAPER_COLOURS = {"kde": "#000000", "sd": "#1f5fc4", "fd": "#d1262b"}
+_COLOURS = [
+    *("#00875f", "#d98200", "#7b3fa0", "#2a9fd0", "#c9579c", "#7a5230"),
+    *("#8a8f00", "#5f6b76", "#17307a", "#8c1030", "#00b3a4", "#f0623c"),
+]
+# Filled squares and diamonds are kept for the selected network and the networks' average.
+_MARKERS = ["o", "^", "v", "P", "X", "<", ">", "p", "*", "d", "H", "s"]
+_HATCHES = ["", "//////", "......", "\\\\\\\\\\\\", "xxxxx", "-----", "|||||", "+++++"]
+
+
+@dataclass(frozen=True)
+class Look:
+    """A method differs from the others in colour and in shape, so it also shows in grey."""
+
+    place: int
+    label: str
+    colour: str
+    marker: str
+    hatch: str | None
+    """None for a method without networks."""
+
+    @property
+    def name(self) -> str:
+        return text.one_line(self.label, 32)
+
+    @property
+    def tint(self) -> tuple[float, ...]:
+        return tuple(0.78 + 0.22 * part for part in to_rgb(self.colour))
+
+    @property
+    def point(self) -> dict[str, Any]:
+        """The keywords of a line that has only this method's markers."""
+        size = 6.5 if self.marker == "*" else 4.6
+        return {"ls": "", "marker": self.marker, "ms": size, "color": self.colour, "mfc": "white"}
+
+
+class Subject:
+    def __init__(self, analysis: Analysis, limit: int) -> None:
+        self.analysis = analysis
+        self.results = analysis.results
+        self.limit = limit
+        self.problems = dict(islice(self.results.problems.items(), limit))
+        self.stems = files.stems(self.results.targets)
+        self.omissions: list[str] = []
+        self.looks = list(self._looks())
+
+    def _looks(self) -> Iterator[Look]:
+        errors = self.results.errors
+        with_networks = set(errors["method"][errors["network"].notna()])
+        reserved, colours, hatches = dict(_PAPER_COLOURS), iter(_COLOURS), iter(_HATCHES * 2)
+        for place, label in enumerate(self.results.methods[:MAX_METHODS]):
+            colour = reserved.pop(label.lower(), None) or next(colours)
+            hatch = next(hatches) if label in with_networks else None
+            yield Look(place, label, colour, _MARKERS[place], hatch)
+
+    def by_target(
+        self, among: Collection[tuple[str, int]], panels: int
+    ) -> Iterator[tuple[str, str, list[int]]]:
+        """Each target with its part of a file name and its dimensions, so many to a figure."""
+        dimensions: dict[str, list[int]] = {}
+        for target, dimension in self.problems:
+            if (target, dimension) in among:
+                dimensions.setdefault(target, []).append(dimension)
+        for target, values in dimensions.items():
+            for start in range(0, len(values), panels):
+                stem = self.stems[target] + (f"_{start // panels + 1}" if start else "")
+                yield target, stem, values[start : start + panels]
+
+    @property
+    def error(self) -> str:
+        return "Risk" if self.results.replicates > 1 else "Test error"
+
+    def dimension_title(self, dimension: int) -> str:
+        return f"{dimension} grid cells" if self.results.on_grid else f"$d = {dimension}$"

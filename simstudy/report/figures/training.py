@@ -1,0 +1,111 @@
+"""Each network's test error against its training error (Bos and Schmidt-Hieber, Figures 8, 9)."""
+
+import math
+from collections.abc import Iterator
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.lines import Line2D
+
+from simstudy.report import inference, text
+from simstudy.report.figures import scales
+from simstudy.report.figures.sheet import WIDTH, Plot, Sheet, axis_labels, headings
+from simstudy.report.figures.subject import Look, Subject
+from simstudy.report.results import PROBLEM
+
+_COLUMNS = 4
+_ROWS = 5
+_POINTS = 400
+_PANELS_PER_PROBLEM = 8
+_MARKS = {
+    "network": {"marker": "o", "ms": 2.8, "mfc": "none", "mew": 0.6},
+    "collapsed": {"marker": "x", "ms": 3.2, "mew": 0.6},
+    "least training error": {"marker": "s", "ms": 4.6, "mec": "white", "mew": 0.5},
+}
+
+Panel = tuple[Look, int, pd.DataFrame]
+
+
+def draw(subject: Subject) -> Iterator[Plot]:
+    rows = subject.results.networks
+    rows = rows[np.isfinite(rows["train_error"]) & np.isfinite(rows["test_error"])]
+    groups = rows.groupby(PROBLEM).indices
+    room = subject.limit * _PANELS_PER_PROBLEM
+    for problem in filter(groups.__contains__, subject.problems):
+        name = text.problem_name(subject.results, problem)
+        lines = list(_lines(subject, rows.iloc[groups[problem]]))
+        for start in range(0, len(lines), _ROWS):
+            if room <= 0:
+                subject.omissions.append(f"Plots of training against test error stop at {name}.")
+                return
+            part = lines[start : start + _ROWS]
+            room -= sum(map(len, part))
+            stem = f"training_{subject.stems[problem[0]]}_d{problem[1]}"
+            yield _sheet(part).finish(
+                "Training and test error",
+                stem + (f"_{start // _ROWS + 1}" if start else ""),
+                f"Training against test error for {name}",
+                "A point is a network"
+                + (", from any replicate" if subject.results.replicates > 1 else "")
+                + "; the line is the least-squares fit to all of a panel's networks."
+                + f" At most {_POINTS} are drawn."
+                * any(len(p[2]) > _POINTS for line in part for p in line),
+            )
+
+
+def _lines(subject: Subject, rows: pd.DataFrame) -> Iterator[list[Panel]]:
+    """Rows of panels: one method to a row, unless all fit in one."""
+    methods = dict(iter(rows.groupby("method")))
+    lines = [
+        [(look, size, part) for size, part in methods[look.label].groupby("sample_size")]
+        for look in subject.looks
+        if look.label in methods
+    ]
+    if all(len(line) == 1 for line in lines):
+        lines = [[line[0] for line in lines]]
+    for line in lines:
+        yield from (line[i : i + _COLUMNS] for i in range(0, len(line), _COLUMNS))
+
+
+def _sheet(lines: list[list[Panel]]) -> Sheet:
+    columns = max(map(len, lines))
+    width = WIDTH if columns > 2 else 0.4 * WIDTH * columns
+    used = {
+        mark
+        for line in lines
+        for *_, rows in line
+        for mark, chosen in _kinds(rows).items()
+        if chosen.any()
+    }
+    legend = {
+        k: Line2D([], [], ls="", color="#444444", **v) for k, v in _MARKS.items() if k in used
+    }
+    sheet = Sheet(len(lines), 1.1 if columns > 2 else 1.5, legend, width=width, below=0.42)
+    pitch = (width - 0.18) / columns
+    for row, line in enumerate(lines):
+        for column, panel in enumerate(line):
+            axes = sheet.axes(row, 0.56 + column * pitch, 0.08 + (column + 1) * pitch)
+            _panel(axes, *panel)
+            axis_labels(axes, "Training error", "" if column else "Test error")
+    return sheet
+
+
+def _kinds(rows: pd.DataFrame) -> dict[str, np.ndarray]:
+    selected, collapsed = rows["selected"].to_numpy(), rows["collapsed"].to_numpy() == 1
+    return dict(zip(_MARKS, (~collapsed & ~selected, collapsed & ~selected, selected), strict=True))
+
+
+def _panel(axes: Axes, look: Look, size: int, rows: pd.DataFrame) -> None:
+    x, y = rows["train_error"].to_numpy(), rows["test_error"].to_numpy()
+    drawn = scales.thinned(y, _POINTS)
+    for mark, chosen in _kinds(rows).items():
+        points = drawn[chosen[drawn]]
+        axes.plot(x[points], y[points], ls="", color=look.colour, **_MARKS[mark])
+    intercept, slope = inference.least_squares(x, y)
+    if math.isfinite(slope):
+        ends = np.array([x.min(), x.max()])
+        axes.plot(ends, intercept + slope * ends, color="black", lw=0.8, zorder=1)
+    scales.set_scale(axes, "x", x, log=False, pad=0.09)
+    scales.set_scale(axes, "y", y, log=False, pad=0.09)
+    headings(axes, look.label, f"$n = {size}$")

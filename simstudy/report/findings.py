@@ -1,0 +1,267 @@
+"""What the tables show, in sentences. Each is computed, and says no more than its numbers."""
+
+from collections.abc import Iterator
+from itertools import combinations
+from typing import NamedTuple
+
+import numpy as np
+
+from simstudy.contracts import Array
+from simstudy.report import text
+from simstudy.report.analysis import Analysis, Standing
+from simstudy.report.results import Results
+
+
+class Finding(NamedTuple):
+    claim: str
+    detail: str = ""
+    warning: bool = False
+
+
+def all_findings(analysis: Analysis) -> list[Finding]:
+    found = list(completeness(analysis))
+    if np.isfinite(analysis.risks.value).any():
+        for part in (_ranking, _winners, _baselines, _convergence):
+            found += part(analysis)
+    for part in (_collapse, _sparsity, _selection):
+        found += part(analysis)
+    return found
+
+
+def _error(results: Results) -> str:
+    """One replicate gives a test error; only a mean over several estimates the risk."""
+    return "risk" if results.replicates > 1 else "test error"
+
+
+def _share(part: int, whole: int, noun: str) -> str:
+    if part == whole:
+        return f"the only {noun}" if whole == 1 else f"all {text.count(whole, noun)}"
+    return f"{part:,} of {text.count(whole, noun)}"
+
+
+def _which(results: Results, chosen: Array, among: Array) -> str:
+    """Name some of the settings, if one or two of their columns tell them from the others."""
+    frame = results.settings.to_frame(index=False)[among]
+    chosen = chosen[among]
+    if chosen.all():
+        return ""
+    symbols = {
+        "dimension": f"{text.dimension_symbol(results)} =",
+        "sample_size": "n =",
+        "target": "target",
+    }
+    for columns in (*combinations(symbols, 1), *combinations(symbols, 2)):
+        values = {column: frame[column][chosen].unique().tolist() for column in columns}
+        if np.array_equal(frame[list(columns)].isin(values).all(axis=1), chosen):
+            parts = [f"{symbols[c]} {text.listing(v, joint='or')}" for c, v in values.items()]
+            return f" ({'those' if chosen.sum() > 1 else 'that'} with {', and '.join(parts)})"
+    return ""
+
+
+def completeness(analysis: Analysis) -> Iterator[Finding]:
+    errors = analysis.results.errors
+    status = errors["status"]
+    if missing := int((status == "missing").sum()):
+        yield Finding(
+            f"The study is unfinished: no result yet for {_share(missing, len(errors), 'fit')}.",
+            "All that follows rests on the finished fits, and may change.",
+            warning=True,
+        )
+    if failed := int((status == "failed").sum()):
+        counts = (status == "failed").groupby(errors["method"]).agg(["sum", "size"])
+        parts = [
+            f"{method} {bad:,} of {total:,}"
+            for method, bad, total in counts.loc[analysis.results.methods].itertuples(name=None)
+            if bad
+        ]
+        claim = f"{_share(failed, len(errors), 'fit').capitalize()} failed."
+        detail = f"By method: {text.listing(parts)}."
+        if (status == "ok").any():
+            detail += " They are left out of the results, which can flatter a method that fails on hard samples."
+        yield Finding(claim, detail, warning=True)
+
+
+def _times(row: Standing, settings: int) -> str:
+    notes = (
+        []
+        if np.isnan(row.mean.low)
+        else [f"{text.number(row.mean.low)} to {text.number(row.mean.high)}"]
+    )
+    if len(row.ratios) < settings:
+        notes.append(f"on {text.count(len(row.ratios), 'setting')}")
+    return f"{row.method} {text.number(row.mean.value)}" + f" ({', '.join(notes)})" * bool(notes)
+
+
+def _ranking(analysis: Analysis) -> Iterator[Finding]:
+    results, rows = analysis.results, analysis.standings
+    if not rows:
+        if len(results.methods) == 1:
+            risks = analysis.risks.value[np.isfinite(analysis.risks.value)]
+            low, high = text.number(risks.min()), text.number(risks.max())
+            span = low if low == high else f"between {low} and {high}"
+            yield Finding(f"The {_error(results)} of {results.methods[0]} is {span}.")
+        return
+    reference = results.methods[analysis.reference]
+    settings = int((analysis.risks.value[:, analysis.reference] > 0).sum())
+    scope = f"by geometric mean over {settings} settings"
+    if settings == 1:
+        scope = "in the one setting" + " that it completed" * (len(results.settings) > 1)
+    if ahead := [row.method for row in rows if row.mean.value <= 1]:
+        claim = (
+            f"{reference} is matched or beaten by {text.listing(ahead)}, by geometric mean of the "
+            f"{_error(results)} over the settings and replicates that they share."
+        )
+    else:
+        claim = f"{reference} has the lowest {'estimated risk' if results.replicates > 1 else 'test error'} {scope}."
+    intervals = any(np.isfinite(row.mean.low) for row in rows)
+    detail = f"As a multiple of it{', with 95% intervals' * intervals}: "
+    detail += f"{text.listing([_times(row, settings) for row in rows], limit=11)}."
+    if close := [row.method for row in rows if row.mean.low <= 1 <= row.mean.high]:
+        detail += f" The replicates do not tell it from {text.listing(close, joint='or')}."
+    if apart := [m for m in results.methods if m not in {reference, *(r.method for r in rows)}]:
+        detail += f" There is no ratio for {text.listing(apart, joint='or')}."
+    yield Finding(claim, detail)
+
+
+def _tally(results: Results, marks: Array) -> str:
+    counts = marks.sum(axis=0)
+    order = np.argsort(-counts, kind="stable")
+    return text.listing([f"{results.methods[m]} in {counts[m]}" for m in order if counts[m]])
+
+
+def _winners(analysis: Analysis) -> Iterator[Finding]:
+    results, risks = analysis.results, analysis.risks
+    contested = np.isfinite(risks.value).sum(axis=1) > 1
+    total = int(contested.sum())
+    if results.replicates == 1:
+        detail = "Any difference may be the luck of one sample."
+        if not results.networks.empty:
+            detail += (
+                " The networks of a setting share that sample, so their spread is no substitute."
+            )
+        if total > 1:
+            least = risks.value == risks.value[np.arange(len(risks.best)), risks.best, None]
+            alone = least & (contested & (least.sum(axis=1) == 1))[:, None]
+            if alone.any():
+                detail += f" Of {total} settings, the lowest test error is that of {_tally(results, alone)}."
+        yield Finding("With one replicate, no standard error exists.", detail)
+    elif clear := int(risks.winners.sum()):
+        yield Finding(
+            f"Paired tests find a clear winner in {_share(clear, total, 'setting')}.",
+            f"{_tally(results, risks.winners)}. A clear winner is below every other method at the 5% level.",
+        )
+    elif total:
+        yield Finding(
+            "Paired tests find no clear winner in any setting.",
+            "No method is below all the others at the 5% level; more replicates may separate them.",
+        )
+
+
+def _baselines(analysis: Analysis) -> Iterator[Finding]:
+    results, value = analysis.results, analysis.risks.value
+    constant = results.baseline("constant")
+    known = np.isfinite(value) & np.isfinite(constant)[:, None]
+    among = known.any(axis=1)
+    if not among.any():
+        return
+    worse = known & (value > constant[:, None])
+    beats_all = among & (worse == known).all(axis=1)
+    if not worse.any():
+        yield Finding(
+            f"No method's {_error(results)} exceeds that of the best constant in any setting."
+        )
+        return
+    counts = [
+        f"{method} in {worse[:, m].sum()} of {known[:, m].sum()}"
+        for m, method in enumerate(results.methods)
+        if worse[:, m].any()
+    ]
+    losers, chosen = (
+        ("every method", beats_all) if beats_all.any() else ("some method", worse.any(axis=1))
+    )
+    where = _share(int(chosen.sum()), int(among.sum()), "setting") + _which(results, chosen, among)
+    yield Finding(
+        f"The best constant has a lower {_error(results)} than {losers} in {where}.",
+        f"It is ahead of {text.listing(counts)}. That constant is chosen with knowledge of the truth.",
+    )
+
+
+def _convergence(analysis: Analysis) -> Iterator[Finding]:
+    results = analysis.results
+    if not analysis.slopes:
+        return
+    value, low, high = np.array(list(analysis.slopes.values())).swapaxes(0, 1)
+
+    def span(x: Array) -> str:
+        ends = (text.decimal(end, 2) for end in (np.nanmin(x), np.nanmax(x)))
+        return " to ".join(dict.fromkeys(ends))
+
+    fitted = [
+        (m, method) for m, method in enumerate(results.methods) if np.isfinite(value[:, m]).any()
+    ]
+    detail = f"Log-log slopes: {text.listing([f'{method} {span(value[:, m])}' for m, method in fitted], limit=11)}."
+    if exponents := [x for problem in analysis.slopes for _, x in results.exponents(problem)]:
+        detail += f" Theoretical exponents, which are asymptotic: {span(np.array(exponents))}."
+    if tested := int(np.isfinite(low).sum()):
+        claim = f"The risk falls with n, beyond Monte Carlo error, in {_share(int((high < 0).sum()), tested, 'fitted line')}."
+    else:
+        claim = f"The {_error(results)} falls with n in {_share(int((value < 0).sum()), int(np.isfinite(value).sum()), 'fitted line')}."
+    yield Finding(claim, detail)
+
+
+def _collapse(analysis: Analysis) -> Iterator[Finding]:
+    table = analysis.networks
+    collapsed, judged = int(table["collapsed"].sum()), int(table["judged"].sum())
+    if not judged:
+        return
+    if not collapsed:
+        yield Finding(f"No network collapsed to a constant, out of {judged:,}.")
+        return
+    table = table[table["judged"] > 0]
+    sentences = []
+    symbol = text.dimension_symbol(analysis.results)
+    for column, form in (("method", "for {}"), ("dimension", f"at {symbol} = {{}}")):
+        sums = table.groupby(column, sort=False)[["collapsed", "judged"]].sum()
+        if len(sums) > 1:
+            parts = [f"{text.percent(a, b)} {form.format(key)}" for key, a, b in sums.itertuples()]
+            sentences.append(f"By {column}: {text.listing(parts)}.")
+    rows = analysis.results.networks
+    chosen = rows["collapsed"][rows["selected"]].dropna()
+    if len(chosen):
+        sentences.append(f"Among the selected networks: {int(chosen.sum()):,} of {len(chosen):,}.")
+    share = (
+        f"{_share(collapsed, judged, 'network').capitalize()} ({text.percent(collapsed, judged)})"
+    )
+    yield Finding(f"{share} collapsed to a constant.", " ".join(sentences))
+
+
+def _sparsity(analysis: Analysis) -> Iterator[Finding]:
+    rows = analysis.results.networks.dropna(subset=["nonzero_weights", "weight_budget"])
+    if rows.empty:
+        return
+    over = int((rows["nonzero_weights"] > rows["weight_budget"]).sum())
+    spans = analysis.networks.groupby("method", sort=False)["excess"].agg(["min", "max"]).dropna()
+    parts = [
+        f"{method} {' to '.join(dict.fromkeys(map(text.number, ends)))}"
+        for method, *ends in spans.itertuples()
+    ]
+    who = _share(over, len(rows), "network").capitalize() if over else "No network"
+    yield Finding(
+        f"{who} kept more nonzero weights than the budget.",
+        f"The median count of a setting, as a multiple of the budget: {text.listing(parts)}.",
+    )
+
+
+def _selection(analysis: Analysis) -> Iterator[Finding]:
+    table = analysis.selection
+    if table.empty:
+        return
+    better = table["chosen"] < table["median"]
+    counts = better.groupby(table["method"]).agg(["sum", "size"])
+    counts = counts.loc[[m for m in analysis.results.methods if m in counts.index]]
+    parts = [f"{method} {a:,} of {b:,}" for method, a, b in counts.itertuples()]
+    yield Finding(
+        "The network of least training error tests better than the median network of its sample "
+        f"in {_share(int(better.sum()), len(table), 'case')}.",
+        f"By method: {text.listing(parts)}." * (len(parts) > 1),
+    )

@@ -1,0 +1,118 @@
+"""Tables for LaTeX. They need booktabs, and longtable if they outgrow a page."""
+
+import re
+import unicodedata
+from collections.abc import Sequence
+from functools import cache
+
+from simstudy.report import text
+from simstudy.report.tables import Cell, Table
+
+_PAGE_ROWS = 42
+_PAGE_CHARACTERS = 100
+"""What fits in a line of 16 cm at \\footnotesize."""
+_PARAGRAPH = 40
+"""Longer text is set as a paragraph of this width."""
+
+_SPECIAL = {
+    **{c: f"\\{c}" for c in "&%$#_{}"},
+    # In braces, these cannot be read as arguments of the \\ above them, or join into ligatures.
+    **{c: f"{{{c}}}" for c in "[]*"},
+    **{c: f"{c}{{}}" for c in "-'"},
+    **{c: f"${c}$" for c in "<>|"},
+    "\\": r"\textbackslash{}",
+    "~": r"\textasciitilde{}",
+    "^": r"\textasciicircum{}",
+    "`": r"\textasciigrave{}",
+    '"': r"\texttt{\char34}",
+    text.MINUS: "$-$",
+    text.NONE: "--",
+    "∞": r"$\infty$",
+    "…": r"\dots{}",
+}
+_GREEK = re.compile(r"GREEK SMALL LETTER (?!OMICRON)(\w+)")
+_ACCENTED = re.compile("[A-Za-z][\u0300-\u0304\u0308\u030a\u030c\u0327]")
+
+
+@cache
+def _character(c: str) -> str:
+    if c in _SPECIAL or c.isascii():
+        return _SPECIAL.get(c, c)
+    if "\u03b1" <= c <= "\u03c9" and (greek := _GREEK.fullmatch(unicodedata.name(c))):
+        return f"$\\{greek[1].lower().replace('lamda', 'lambda')}$"
+    if c in "ßæÆøØœŒłŁ" or (c < "\u017f" and _ACCENTED.fullmatch(unicodedata.normalize("NFD", c))):
+        return c
+    # pdfLaTeX stops at a character that it has no glyph for; XeLaTeX and LuaLaTeX do not.
+    return rf"\ifdefined\Umathchar {c}\else(U+{ord(c):04X})\fi{{}}"
+
+
+def escape(words: str) -> str:
+    return "".join(map(_character, text.one_line(words)))
+
+
+def _cell(cell: Cell) -> str:
+    words = escape(cell.text)
+    if cell.value is not None:
+        words = words.replace("{[}", "[").replace("{]}", "]")
+    return rf"\textbf{{{words}}}" if cell.bold else words
+
+
+def _blocks(table: Table, widths: Sequence[int]) -> list[list[int]]:
+    """Cut the columns into blocks that fit the page, each with the key columns."""
+    keys = list(range(table.keys))
+    blocks = [keys.copy()]
+    for column in range(table.keys, len(widths)):
+        full = sum(widths[j] + 2 for j in [*blocks[-1], column]) > _PAGE_CHARACTERS
+        # An interval stays beside its estimate.
+        if full and blocks[-1] != keys and table.header[column] != "95% interval":
+            blocks.append(keys.copy())
+        blocks[-1].append(column)
+    return blocks
+
+
+def _environment(table: Table, columns: Sequence[int], layout: str, caption: str) -> str:
+    titles = [
+        f"${x}$" if j < table.keys and len(x) == 1 else escape(x)
+        for j, x in enumerate(table.header)
+    ]
+    head = ["\\toprule", " & ".join(titles[j] for j in columns) + r" \\", "\\midrule"]
+    body = [
+        "\\addlinespace\n" * table.starts_group(i)
+        + " & ".join(_cell(row[j]) for j in columns)
+        + r" \\"
+        for i, row in enumerate(table.rows)
+    ]
+    style = r"\footnotesize\setlength{\tabcolsep}{4pt}"
+    if len(body) <= _PAGE_ROWS:
+        lines = [r"\begin{table}[!htbp]", r"\centering", caption, r"\smallskip" + style]
+        lines += [rf"\begin{{tabular}}{{{layout}}}", *head, *body, r"\bottomrule"]
+        lines += [r"\end{tabular}", r"\end{table}"]
+    else:
+        lines = [r"\begingroup" + style, rf"\begin{{longtable}}{{{layout}}}", caption + r" \\"]
+        lines += [*head, r"\endfirsthead", *head, r"\endhead", r"\bottomrule", r"\endfoot", *body]
+        lines += [r"\end{longtable}", r"\endgroup"]
+    return "\n".join(lines) + "\n"
+
+
+def render(table: Table) -> str:
+    columns = zip(table.header, *([cell.text for cell in row] for row in table.rows), strict=True)
+    lengths = [max(map(len, column)) for column in columns]
+    layouts = [
+        "p{6cm}" if length > _PARAGRAPH else "r" if numeric else "l"
+        for length, numeric in zip(lengths, table.numeric, strict=True)
+    ]
+    first = rf"\caption{{{escape(table.caption)}}}\label{{tab:{table.name}}}"
+    later = rf"\caption{{{escape(table.title)}, continued from Table~\ref{{tab:{table.name}}}.}}"
+    return "\n".join(
+        _environment(table, block, "".join(layouts[j] for j in block), later if i else first)
+        for i, block in enumerate(_blocks(table, [min(n, _PARAGRAPH) for n in lengths]))
+    )
+
+
+def document(tables: Sequence[Table]) -> str:
+    """A document that shows all the tables."""
+    inputs = "".join(f"\\input{{{table.name}}}\n\\clearpage\n" for table in tables)
+    return (
+        "\\documentclass[a4paper]{article}\n\\usepackage[textwidth=16cm,textheight=24cm]{geometry}\n"
+        f"\\usepackage{{booktabs,longtable}}\n\\begin{{document}}\n{inputs}\\end{{document}}\n"
+    )

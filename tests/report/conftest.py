@@ -1,0 +1,113 @@
+"""Output folders with invented errors, so that the report is tested without running a study."""
+
+import itertools
+import json
+
+import numpy as np
+import pandas as pd
+import pytest
+
+SETTING = ["target", "dimension", "sample_size"]
+
+
+def invent_errors(
+    methods=None,
+    targets=("NBm",),
+    dimensions=(4,),
+    sizes=(200, 1000),
+    replicates=1,
+    networks=None,
+    averaged=(),
+    noise=0.15,
+    seed=0,
+):
+    """Errors near level * (n / 200)^exponent; `methods` maps labels to (level, exponent)."""
+    methods = methods or {"KDE": (1.0, -0.25), "SD": (1.3, -0.2), "FD": (0.7, -0.3)}
+    networks = networks or {}
+    rng = np.random.default_rng(seed)
+    rows = []
+    for target, d, n, replicate in itertools.product(targets, dimensions, sizes, range(replicates)):
+        shared = rng.lognormal(0, noise)
+        for method, (level, exponent) in methods.items():
+            error = level * (n / 200) ** exponent * shared * rng.lognormal(0, noise / 2)
+            row = dict(zip(SETTING, (target, d, n), strict=True))
+            row |= {"replicate": replicate, "method": method, "status": "ok", "selected": False}
+            members = []
+            for network in range(networks.get(method, 0)):
+                collapsed = rng.random() < 0.15
+                test = 2.3 if collapsed else error * rng.lognormal(0.1, 0.12)
+                members.append(
+                    row
+                    | {"network": network, "test_error": test, "collapsed": collapsed}
+                    | {"train_error": 0.3 * test + 0.03 * rng.random()}
+                    | {"nonzero_weights": n * 3 // 4, "weight_budget": 2 * n**0.5 * np.log(n)}
+                )
+            if members and method not in averaged:
+                min(members, key=lambda member: member["train_error"])["selected"] = True
+            else:
+                members.append(row | {"network": None, "test_error": error, "selected": True})
+            rows += members
+    return pd.DataFrame(rows).astype({"network": "Int64"}).assign(message="")
+
+
+def spoil(errors, where, status="failed", message="ValueError: no estimate"):
+    """The errors with some fits failed or missing."""
+    errors = errors.copy()
+    errors.loc[where, ["status", "selected", "test_error"]] = [status, False, np.nan]
+    errors.loc[where, "message"] = message if status == "failed" else ""
+    return errors
+
+
+def save_study(folder, errors, metrics=(), kind="density", constant=0.8, facts=True):
+    folder.mkdir(parents=True, exist_ok=True)
+    errors.to_csv(folder / "errors.csv", index=False)
+    summaries = []
+    for metric in ("mse", *metrics):
+        values = errors["test_error" if metric == "mse" else metric].where(errors["selected"])
+        groups = errors.assign(value=values).groupby([*SETTING, "method"])
+        summary = groups["value"].agg(risk="mean", risk_se="sem", replicates_ok="count")
+        summaries.append(summary.assign(metric=metric, replicates=groups["replicate"].nunique()))
+    pd.concat(summaries).to_csv(folder / "summary.csv")
+    if not facts:
+        return folder
+
+    done = errors[errors["status"] == "ok"]
+    timings = done[[*SETTING, "replicate", "method", "network"]]
+    timings.assign(fit_seconds=done["sample_size"] / 1000).to_csv(
+        folder / "timings.csv", index=False
+    )
+    problems = errors[SETTING[:2]].drop_duplicates()
+    x = np.linspace(0, 1, 101)
+    for name, table in {
+        "baselines": {"baseline": ["zero", "constant"], "error": [2.3, constant]},
+        "rates": {"label": ["structure (formula 3.4)", "kernel step"], "exponent": [-0.5, -0.25]},
+    }.items():
+        problems.merge(pd.DataFrame(table), how="cross").to_csv(folder / f"{name}.csv", index=False)
+    curves = problems[problems["target"] == problems["target"].iloc[-1]]
+    curves = curves.merge(pd.DataFrame({"curve": "marginal density", "x": x}), how="cross")
+    curves["y"] = 1 + np.sin(2 * np.pi * curves["x"]) / curves["dimension"]
+    curves.to_csv(folder / "curves.csv", index=False)
+
+    def entries(column, options):
+        return [{"label": x, "name": x, "options": options} for x in errors[column].unique()]
+
+    config = {"seed": 0, "kind": kind, "test_size": 1000, "targets": entries("target", {})}
+    config["methods"] = entries("method", {"calibration": "fresh"})
+    study = {"format": 1, "config": config, "versions": {"numpy": "2.0"}, "hardware": {"cores": 2}}
+    (folder / "study.json").write_text(json.dumps(study))
+    return folder
+
+
+@pytest.fixture(scope="session")
+def invent():
+    return invent_errors
+
+
+@pytest.fixture(scope="session")
+def spoiled():
+    return spoil
+
+
+@pytest.fixture(scope="session")
+def save():
+    return save_study
