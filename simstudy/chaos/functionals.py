@@ -90,6 +90,7 @@ class Sine(Functional):
     """int sqrt(2) sin(2 pi t) dW: linear, with a smooth kernel."""
 
     mean: ClassVar[float] = 0.0
+    rates: ClassVar[dict[str, float]] = {"Theorem 2, s = 1": -2 / 3, "Theorem 2, s = 2": -4 / 5}
 
     def _direction(self) -> Array:
         cells = self.dimension
@@ -123,7 +124,7 @@ class Energy(Functional):
     """int W(t)^2 dt: one chaos of order 2, with the Lipschitz kernel 2 (1 - max t)."""
 
     mean: ClassVar[float] = 0.5
-    rates: ClassVar[dict[str, float]] = {"Theorem 2 (s = 1, order 2)": -1 / 2}
+    rates: ClassVar[dict[str, float]] = {"Theorem 2, s = 1": -1 / 2}
 
     @property
     def variance(self) -> float:

@@ -153,24 +153,48 @@ def test_bandwidths_of_the_theorems(options, bandwidths, kernel_order, rng):
     assert estimate.diagnostics["kernel_order_1"] == kernel_order
 
 
-@pytest.mark.parametrize(
-    ("functional", "options", "slope"),
-    [
-        (Sine(dimension=128), {"smoothness": 1, "orders": 1}, -2 / 3),
-        (Sine(dimension=128), {"smoothness": 2, "orders": 1}, -4 / 5),
-        # Strong noise, so that the leading term of the variance already leads at these sizes.
-        (
-            Energy(dimension=128, noise_ratio=4),
-            {"smoothness": 1, "holder_constant": [0.001, 2]},
-            -1 / 2,
-        ),
-    ],
-)
-def test_risk_falls_at_the_rate_of_theorem_2(functional, options, slope):
-    method, sizes = Chaos(selection="theory", **options), [2000, 8000, 32000]
-    risks = [risk(method, functional, n, 160_000 // n) for n in sizes]
+def slope(sizes, risks):
+    return np.polyfit(np.log(sizes), np.log(risks), 1)[0]
 
-    assert np.polyfit(np.log(sizes), np.log(risks), 1)[0] == pytest.approx(slope, abs=0.07)
+
+@pytest.mark.parametrize("s", [1, 2])
+def test_risk_falls_at_the_rate_of_theorem_2(s):
+    method, sizes = Chaos(selection="theory", smoothness=s, orders=1), [500, 4000, 32000]
+    risks = [risk(method, Sine(dimension=64), n, 40) for n in sizes]
+
+    assert slope(sizes, risks) == pytest.approx(-2 * s / (2 * s + 1), abs=0.05)
+
+
+def expected_risk_on_energy(cells, n):
+    """The closed-form risk at Theorem 2's bandwidths for s = 1 and Lambda = 2."""
+    functional = Energy(dimension=cells)
+    weights, directions = functional.ridges(2)
+    f, variance = (directions.T * weights) @ directions, functional.variance
+    a1, a2 = (window(cells, (4 * n) ** (-1 / (2 + order)), 0).matrix for order in [1, 2])
+    s1, s2 = a1.T @ a1, a2.T @ a2
+
+    def tilted(t):
+        # E exp(t m) (|A1 Z|^2 + |A2 * He_2(Z)|^2 / 2). The weight turns Z into N(0, cov).
+        cov = np.linalg.inv(np.eye(cells) - t * f)
+        mass = np.exp(t * (1 - np.trace(f)) / 2) * np.sqrt(np.linalg.det(cov))
+        b = s2 @ cov
+        second = np.trace(b) ** 2 + 2 * np.sum(b * b.T) - 2 * np.sum(s2 * b) + np.sum(s2**2)
+        return mass * (np.sum(s1 * cov) + second / 2)
+
+    signal = (tilted(1e-3) - 2 * tilted(0) + tilted(-1e-3)) / 1e-6
+    smooth = a2 @ f @ a2.T
+    spread = 1.25 * variance + signal + 0.25 * variance * tilted(0) - np.sum(smooth**2) / 2
+    return np.sum((smooth - f) ** 2) / 2 + spread / n
+
+
+def test_risk_of_order_two_matches_a_closed_form_that_nears_the_rate_of_theorem_2():
+    method = Chaos(selection="theory", smoothness=1, holder_constant=2, orders=2)
+    sizes = [10**6, 10**7]
+
+    assert_allclose(risk(method, Energy(), 2000, 400), expected_risk_on_energy(32, 2000), rtol=0.05)
+    large = [expected_risk_on_energy(1024, n) for n in sizes]
+    # The terms of lower order fade only as n^(-1/6) against the leading one.
+    assert -0.55 < slope(sizes, large) < -1 / 2
 
 
 def test_the_default_has_at_most_half_the_risk_of_the_papers_rule(functional_class):
