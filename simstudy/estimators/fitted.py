@@ -9,6 +9,7 @@ from numpy.random import Generator
 
 from simstudy.contracts import Array, Scalar, State
 from simstudy.estimators.points import as_points
+from simstudy.estimators.seeding import seeded_clone
 from simstudy.estimators.states import nest, part
 from simstudy.networks import Network
 
@@ -76,14 +77,7 @@ class Regression:
     def fit(
         cls, regressor: Any, x: Array, y: Array, rng: Generator, first_step: Mapping[str, Scalar]
     ) -> Self:
-        """Fit a copy of the regressor, seeding from rng each `random_state` that is unset."""
-        from sklearn.base import clone
-
-        copy = clone(regressor, safe=False)
-        settings = copy.get_params() if hasattr(copy, "get_params") else {}
-        for name in sorted(settings):
-            if name.rpartition("__")[2] == "random_state" and settings[name] is None:
-                copy.set_params(**{name: int(rng.integers(2**32))})
+        copy = seeded_clone(regressor, rng)
         copy.fit(x, y)
         error = float(np.mean((np.ravel(copy.predict(x)) - y) ** 2))
         return cls(copy, x.shape[1], {**first_step, "train_error": error})

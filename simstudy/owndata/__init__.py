@@ -1,0 +1,1 @@
+"""Densities for a user's own data: `simstudy fit` and `simstudy predict`."""

@@ -1,0 +1,64 @@
+import io
+import json
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose
+
+from simstudy.estimators import BUILTIN
+
+KEPT = Path(__file__).with_name("format1")
+
+
+def rewritten(**changes):
+    """Save the kept KDE model as changed.model, with other values in its header."""
+    with np.load(KEPT / "KDE.model") as archive:
+        arrays = dict(archive)
+    header = json.loads(arrays["header"].item()) | changes
+    with Path("changed.model").open("wb") as file:
+        np.savez(file, **arrays | {"header": np.array(json.dumps(header).encode())})
+
+
+@pytest.mark.parametrize("method", BUILTIN)
+def test_models_of_format_1_still_predict_the_same(cli, method):
+    """These files stand for users' models. They are never made again."""
+    expected = pd.read_csv(KEPT / "densities.csv")
+    result = cli(["predict", str(KEPT / f"{method}.model"), str(KEPT / "densities.csv")])
+    actual = pd.read_csv(io.StringIO(result.stdout))["density"]
+    # Networks compute in float32, which rounds differently on other processors.
+    assert_allclose(actual, expected[method], rtol=1e-4 if method in ("SD", "FD") else 1e-9)
+
+
+def test_a_newer_format_is_refused_and_not_overwritten(cli, people):
+    rewritten(format=2)
+    before = Path("changed.model").read_bytes()
+    assert "format 2" in cli("predict changed.model people.csv", 2).stderr
+    cli("fit people.csv -m KDE -o changed.model", 2)
+    assert Path("changed.model").read_bytes() == before
+
+
+def test_a_model_replaces_an_earlier_one(cli, people):
+    rewritten()
+    cli("fit people.csv -m gaussian-mixture -o changed.model")
+    assert b"gaussian-mixture" in Path("changed.model").read_bytes()
+
+
+def test_a_model_cannot_name_code(cli, people):
+    Path("mine.py").write_text("open('ran', 'w').close()")
+    rewritten(method="mine.py:Mine")
+    assert "not a built-in" in cli("predict changed.model people.csv", 2).stderr
+    assert not Path("ran").exists()
+
+
+@pytest.mark.parametrize("damage", ["cut", "flipped", "a csv", "other columns"])
+def test_a_damaged_model_is_refused(cli, people, damage):
+    whole = (KEPT / "KDE.model").read_bytes()
+    flipped = whole[:1500] + bytes([whole[1500] ^ 1]) + whole[1501:]
+    contents = {"cut": whole[:-200], "flipped": flipped, "a csv": b"height,mass\n1,2\n"}
+    if damage in contents:
+        Path("changed.model").write_bytes(contents[damage])
+    else:
+        rewritten(columns=["height"])
+    assert "damaged" in cli("predict changed.model people.csv", 2).stderr
