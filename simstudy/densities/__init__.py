@@ -11,4 +11,7 @@ BUILTIN = {
     "bayesian-network": "simstudy.densities.bayesian:BayesianNetwork",
     "c-vine": "simstudy.densities.copulas:CVine",
     "d-vine": "simstudy.densities.copulas:DVine",
+    "fgm": "simstudy.densities.copulas:FGM",
+    "cliques": "simstudy.densities.cliques:Cliques",
+    "mixture": "simstudy.densities.mixture:Mixture",
 }

@@ -22,6 +22,7 @@ class CubeDensity(Options):
     """A density on [0, 1]^d. Subclasses work on `columns`: one row per coordinate, (d, n)."""
 
     version: ClassVar[int] = 1
+    support: ClassVar[tuple[float, float]] = (0.0, 1.0)
 
     dimension: int = Field(ge=1, le=MAX_DIMENSION)
     """The number of coordinates."""
@@ -69,6 +70,31 @@ def as_points(x: ArrayLike, dimension: int) -> Array:
     if x.ndim != 2 or x.shape[1] != dimension:
         raise ValueError(f"points must have shape (n, {dimension}), not {x.shape}")
     return x
+
+
+def check_coordinates(coordinates: Sequence[int], dimension: int) -> None:
+    for j in coordinates:
+        if not 0 <= j < dimension:
+            raise ValueError(
+                f"there is no coordinate {j} in dimension {dimension}: "
+                f"coordinates count from 0 to {dimension - 1}"
+            )
+    if len(set(coordinates)) < len(coordinates):
+        raise ValueError(f"a coordinate occurs twice in {list(coordinates)}")
+
+
+class Group(Options):
+    """A term that joins some coordinates, and perhaps their shifted copies."""
+
+    coordinates: tuple[int, ...] = Field(min_length=1)
+    """The coordinates that it joins, counted from 0."""
+    step: int | None = Field(None, ge=1)
+    """Repeats the term, moved on by this many coordinates each time, as long as it fits."""
+
+    def placements(self, dimension: int) -> list[tuple[int, ...]]:
+        check_coordinates(self.coordinates, dimension)
+        shifts = range(0, dimension - max(self.coordinates), self.step or dimension)
+        return [tuple(j + shift for j in self.coordinates) for shift in shifts]
 
 
 def repeated(entries: Sequence[T], count: int, option: str, what: str = "coordinates") -> list[T]:

@@ -11,10 +11,18 @@ from typing import Annotated, Any, Literal, NamedTuple, Self
 
 import numpy as np
 from numpy.random import Generator
-from pydantic import BeforeValidator, Field, field_validator, model_validator
+from pydantic import BeforeValidator, Field, ValidationInfo, field_validator, model_validator
 
 from simstudy.contracts import Array, Options
-from simstudy.densities.base import CubeDensity, Listed, by_name, choose, repeated
+from simstudy.densities.base import (
+    MAX_DIMENSION,
+    CubeDensity,
+    Listed,
+    by_name,
+    check_coordinates,
+    choose,
+    repeated,
+)
 from simstudy.densities.margins import Brownian, Factor, Margin, Ramp, Uniform, check_paths
 
 _SUMMARIES: dict[str, Callable[..., Array]] = {
@@ -82,7 +90,7 @@ class _Network(CubeDensity):
     root: Margin = Uniform(name="uniform")
     """The density of each coordinate that has no parents."""
     conditionals: Annotated[tuple[Conditional, ...], Listed] = (Mixing(name="mixing"),)
-    """mixing or shifting, for coordinates 0, 1, ... (a root skips its own); a short list repeats."""
+    """mixing or shifting, for coordinates 0, 1, ... (roots skip theirs); a short list repeats."""
     summary: Annotated[
         str, BeforeValidator(lambda name: choose(name, list(_SUMMARIES), "summary"))
     ] = "mean"
@@ -160,7 +168,18 @@ class BayesianNetwork(_Network):
             raise ValueError(
                 f"give {', '.join(_GRAPHS)}, or each coordinate's parents, as in {{2: [0, 1]}}"
             )
-        return {j: [p] if isinstance(p, int) else p for j, p in value.items()}
+        return {j: [p] if isinstance(p, int) else p or [] for j, p in value.items()}
+
+    @field_validator("parents")
+    @classmethod
+    def _check_parents(cls, value: str | dict[int, tuple[int, ...]], info: ValidationInfo) -> Any:
+        if isinstance(value, str):
+            return value
+        for j, parents in value.items():
+            if j in parents:
+                raise ValueError(f"coordinate {j} is its own parent")
+            check_coordinates([j, *parents], info.data.get("dimension", MAX_DIMENSION))
+        return {j: tuple(sorted(value[j])) for j in sorted(value) if value[j]}  # one spelling
 
     def _parents_of(self, j: int) -> list[int]:
         if isinstance(self.parents, str):

@@ -13,16 +13,19 @@ from numpy.random import Generator
 from pydantic import Field, model_validator
 
 from simstudy.contracts import Array
-from simstudy.densities.base import CubeDensity, Listed, repeated
+from simstudy.densities.base import CubeDensity, Group, Listed, repeated
 from simstudy.densities.margins import Factor, Margin, Tilted, Uniform, check_paths
 
 Theta = Annotated[float, Field(ge=-1, le=1)]
+Margins = Annotated[tuple[Margin, ...], Listed]
+
+_MAX_CORNER_COORDINATES = 20
 
 
 class Coupled(CubeDensity):
     """Margins f_j, and a density c on the cube that joins them."""
 
-    margins: Annotated[tuple[Margin, ...], Listed] = (Uniform(name="uniform"),)
+    margins: Margins = (Uniform(name="uniform"),)
     """The margins of coordinates 0, 1, ...; a short list repeats."""
 
     @abstractmethod
@@ -82,7 +85,7 @@ class _Vine(Coupled):
     """
 
     trees: Annotated[tuple[Annotated[tuple[Theta, ...], Listed], ...], Listed] = ((0.5,),)
-    """For each tree, the theta in [-1, 1] of all its edges, or a list of them; a short one repeats."""
+    """For each tree, one theta in [-1, 1] for all its edges, or a list of them."""
 
     @abstractmethod
     def _next_partners(
@@ -150,3 +153,72 @@ class DVine(_Vine):
     ) -> list[Array]:
         levels = range(min(len(partners), len(self.trees) - 1))
         return [own[0], *(Tilted(thetas[k] * (1 - 2 * own[k])).cdf(partners[k]) for k in levels)]
+
+
+class Term(Group):
+    """theta times the product of 1 - 2 u_j over two or more coordinates."""
+
+    coordinates: tuple[int, ...] = Field(min_length=2)
+    """The coordinates that it joins, counted from 0."""
+    theta: Theta
+    """The term's weight."""
+
+
+class FGM(Coupled):
+    """The d-variate FGM copula: 1 + a sum of terms theta_I prod_{j in I} (1 - 2 u_j)."""
+
+    terms: Annotated[tuple[Term, ...], Listed] = (Term(coordinates=(0, 1), theta=1),)
+    """Each as {coordinates: [0, 1, 2], theta: 0.5}; `step: k` repeats it k coordinates further."""
+
+    @cached_property
+    def _terms(self) -> list[tuple[list[int], float]]:
+        return [
+            (sorted(coordinates), term.theta)
+            for term in self.terms
+            for coordinates in term.placements(self.dimension)
+        ]
+
+    @model_validator(mode="after")
+    def _is_nonnegative(self) -> Self:
+        """The copula is linear in each coordinate, so its least value is at a corner."""
+        if sum(abs(theta) for _, theta in self._terms) <= 1 + 1e-12:
+            return self
+        used = sorted({j for coordinates, _ in self._terms for j in coordinates})
+        if len(used) > _MAX_CORNER_COORDINATES:
+            raise ValueError(
+                f"terms on more than {_MAX_CORNER_COORDINATES} coordinates must have thetas "
+                "whose absolute values add up to at most 1"
+            )
+        corners = np.zeros((2,) * len(used))
+        for coordinates, theta in self._terms:
+            corners[tuple(int(j in coordinates) for j in used)] += theta
+        for axis in range(len(used)):  # the Walsh-Hadamard transform: thetas to corner values
+            without, within = np.moveaxis(corners, axis, 0)
+            without[...], within[...] = without + within, without - within
+        if corners.min() < -1 - 1e-12:
+            corner = np.unravel_index(corners.argmin(), corners.shape)
+            raise ValueError(
+                f"these terms give no density: the copula is {1 + corners.min():.3g} where "
+                f"coordinates {used} are {[int(end) for end in corner]}. Use smaller thetas"
+            )
+        return self
+
+    def _coupling(self, u: Array) -> Array:
+        values = np.ones(u.shape[1])
+        for coordinates, theta in self._terms:
+            values += theta * (1 - 2 * u[coordinates]).prod(axis=0)
+        return np.maximum(values, 0.0)
+
+    def _sample_coupling(self, n: int, rng: Generator) -> Array:
+        # A term integrates to 0 over its last coordinate. So the density of u_0, ..., u_j is the
+        # density of u_0, ..., u_{j-1}, plus the terms that end at j.
+        u = self._uniform(n, rng)
+        earlier = np.ones(n)
+        for j in sorted({coordinates[-1] for coordinates, _ in self._terms}):
+            slope = np.zeros(n)
+            for (*others, last), theta in self._terms:
+                if last == j:
+                    slope += theta * (1 - 2 * u[others]).prod(axis=0)
+            u[j] = Tilted(np.clip(slope / np.maximum(earlier, 1e-300), -1.0, 1.0)).ppf(u[j])
+            earlier += slope * (1 - 2 * u[j])
+        return u

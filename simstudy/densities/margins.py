@@ -3,7 +3,7 @@
 A config names a `Margin`; `at(coordinate, dimension)` turns it into a `Factor`, which computes.
 """
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from typing import Annotated, Any, Literal, Protocol, Self
@@ -77,27 +77,64 @@ class Cusps:
         return cusp + np.copysign(r * r, gap)
 
 
-class Interpolated:
-    """A piecewise linear factor, whose table is built at first use and is never pickled."""
+class TruncatedNormal:
+    def __init__(self, mean: float, sd: float) -> None:
+        from scipy.special import ndtr, ndtri
 
-    def __init__(self, build: Any, *arguments: Any) -> None:
+        self._mean, self._sd, self._ndtr, self._ndtri = mean, sd, ndtr, ndtri
+        self._below = ndtr(-mean / sd)
+        self._mass = ndtr((1 - mean) / sd) - self._below
+
+    def pdf(self, x: Array) -> Array:
+        z = (x - self._mean) / self._sd
+        return np.exp(-z * z / 2) / (np.sqrt(2 * np.pi) * self._sd * self._mass)
+
+    def cdf(self, x: Array) -> Array:
+        return (self._ndtr((x - self._mean) / self._sd) - self._below) / self._mass
+
+    def ppf(self, u: Array) -> Array:
+        p = np.minimum(self._below + u * self._mass, 1.0)
+        return np.clip(self._mean + self._sd * self._ndtri(p), 0.0, 1.0)
+
+
+class BetaFactor:
+    def __init__(self, a: float, b: float) -> None:
+        from scipy import special
+
+        self._a, self._b, self._special = a, b, special
+
+    def pdf(self, x: Array) -> Array:
+        a, b, special = self._a, self._b, self._special
+        return np.exp(special.xlogy(a - 1, x) + special.xlog1py(b - 1, -x) - special.betaln(a, b))
+
+    def cdf(self, x: Array) -> Array:
+        return self._special.betainc(self._a, self._b, x)
+
+    def ppf(self, u: Array) -> Array:
+        return self._special.betaincinv(self._a, self._b, u)
+
+
+class Lazy:
+    """A factor that is built at first use, and whose tables are never pickled."""
+
+    def __init__(self, build: Callable[..., Factor], *arguments: Any) -> None:
         self._build, self._arguments = build, arguments
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Interpolated, (self._build, *self._arguments)
+        return Lazy, (self._build, *self._arguments)
 
     @cached_property
-    def _table(self) -> Factor:
+    def _factor(self) -> Factor:
         return self._build(*self._arguments)
 
     def pdf(self, x: Array) -> Array:
-        return self._table.pdf(x)
+        return self._factor.pdf(x)
 
     def cdf(self, x: Array) -> Array:
-        return self._table.cdf(x)
+        return self._factor.cdf(x)
 
     def ppf(self, u: Array) -> Array:
-        return self._table.ppf(u)
+        return self._factor.ppf(u)
 
 
 def _through(heights: Any) -> Factor:
@@ -158,7 +195,7 @@ class Brownian(Options):
     """Chooses the paths. The study's seed never changes them."""
 
     def at(self, coordinate: int, dimension: int) -> Factor:
-        return Interpolated(_brownian, self.path_seed, coordinate, self.name == "bump")
+        return Lazy(_brownian, self.path_seed, coordinate, self.name == "bump")
 
 
 class Linear(Options):
@@ -176,10 +213,36 @@ class Linear(Options):
 
     def at(self, coordinate: int, dimension: int) -> Factor:
         top = max(self.heights)
-        return Interpolated(_through, tuple(height / top for height in self.heights))
+        return Lazy(_through, tuple(height / top for height in self.heights))
 
 
-_Margin = Uniform | Ramp | Cusp | Brownian | Linear
+class Normal(Options):
+    """A normal density, cut to [0, 1] and scaled to mass 1."""
+
+    name: Literal["normal"]
+    mean: float = Field(0.5, ge=0, le=1)
+    """The mean before the cut."""
+    sd: float = Field(0.2, ge=1e-6, le=1000)
+    """The standard deviation before the cut."""
+
+    def at(self, coordinate: int, dimension: int) -> Factor:
+        return Lazy(TruncatedNormal, self.mean, self.sd)
+
+
+class Beta(Options):
+    """x^(a - 1) (1 - x)^(b - 1), scaled to mass 1. With a, b >= 1 it is bounded."""
+
+    name: Literal["beta"]
+    a: float = Field(2, ge=1, le=1000)
+    """The first shape parameter."""
+    b: float = Field(2, ge=1, le=1000)
+    """The second shape parameter."""
+
+    def at(self, coordinate: int, dimension: int) -> Factor:
+        return Lazy(BetaFactor, self.a, self.b)
+
+
+_Margin = Uniform | Ramp | Cusp | Brownian | Linear | Normal | Beta
 Margin = Annotated[_Margin, Field(discriminator="name"), by_name(_Margin, "margin")]
 
 

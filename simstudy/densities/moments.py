@@ -8,6 +8,11 @@ import numpy as np
 from simstudy.contracts import Array
 
 
+def dot(a: Array, b: Array) -> float:
+    """The inner product without BLAS, whose sums depend on its number of threads."""
+    return float(np.einsum("i,i", a, b))
+
+
 @dataclass
 class Moments:
     """Blocks are centred, then pooled (Chan, Golub and LeVeque), so no digits cancel."""
@@ -20,8 +25,7 @@ class Moments:
     def add(self, values: Array) -> None:
         n, mean = len(values), float(values.mean())
         centred = values - mean
-        # einsum, unlike dot, does not go through BLAS, whose sums depend on its threads.
-        squares = float(np.einsum("i,i", centred, centred))
+        squares = dot(centred, centred)
         gap, share = mean - self.mean, n / (self.count + n)
         self.squares += squares + gap * (gap * self.count * share)
         self.mean += gap * share

@@ -30,7 +30,7 @@ class _Named(CubeDensity):
     def _sample(self, n: int, rng: Generator) -> Array:
         return self.family._sample(n, rng)
 
-    def rates(self) -> dict[str, float]:
+    def theoretical_rates(self) -> dict[str, float]:
         """Exponents of the squared error in n, up to logarithms. All five have smoothness 1/2."""
         return {
             "compositional rate (formula 3.4)": -1 / 2,
@@ -107,7 +107,7 @@ class Copula(_Named):
         thetas = tuple(0.01 if 2 * i == d - 2 else -1 + 2 * i / (d - 2) for i in range(d - 1))
         return DVine(dimension=d, margins=(Cusp(name="cusp"),), trees=(thetas,))
 
-    def curves(self) -> dict[str, tuple[Array, Array]]:
+    def report_curves(self) -> dict[str, tuple[Array, Array]]:
         """The margin, with points on both cusps."""
         x = np.linspace(0, 1, 1001)
-        return {"marginal density": (x, Cusps(self.dimension).pdf(x))}
+        return {"Marginal density": (x, Cusps(self.dimension).pdf(x))}

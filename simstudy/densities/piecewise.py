@@ -1,4 +1,4 @@
-"""A piecewise linear density on [0, 1] with equally spaced knots, compiled: it may have millions."""
+"""A piecewise linear density on [0, 1], compiled, since it may have millions of knots."""
 
 import numpy as np
 from numba import njit
@@ -80,14 +80,26 @@ def _cdf(heights: Array, areas: Array, x: Array) -> Array:
 @njit(cache=True)
 def _ppf(heights: Array, areas: Array, guide: Array, u: Array) -> Array:
     cells = len(heights) - 1
-    out = np.empty(len(u))
+    starts, out = np.empty(len(u), np.int64), np.empty(len(u))
     for p in range(len(u)):
-        area = u[p] * cells
-        k = guide[_locate(u[p], len(areas))[0]]
-        while k + 1 < len(areas) and areas[k + 1] <= area:
+        starts[p] = guide[_locate(u[p], len(areas))[0]]
+    for p in range(len(u)):
+        k = starts[p]
+        while k + 1 < len(areas) and areas[k + 1] <= u[p] * cells:
             k += 1
-        area = max(area - areas[k], 0.0)
-        i = k * _STRIDE
+        starts[p], out[p] = k * _STRIDE, max(u[p] * cells - areas[k], 0.0)
+    # The first _STRIDE steps are taken by all points together and without a branch, so that the
+    # processor waits for many cache lines at once.
+    for first in range(0, len(u), 128):
+        for _ in range(_STRIDE - 1):
+            for p in range(first, min(first + 128, len(u))):
+                i = starts[p]
+                cell = (heights[i] + heights[i + 1]) / 2
+                passed = (cell <= out[p]) & (i + 1 < cells)
+                starts[p] += passed
+                out[p] -= cell * passed
+    for p in range(len(u)):
+        i, area = starts[p], out[p]
         while i + 1 < cells and (heights[i] + heights[i + 1]) / 2 <= area:
             area -= (heights[i] + heights[i + 1]) / 2
             i += 1

@@ -2,10 +2,12 @@
 
 from collections.abc import Sequence
 
+import numpy as np
 from numpy.random import Generator
 
 from simstudy.contracts import Density, Sample, Streams
-from simstudy.densities.scoring import DensityScorer
+from simstudy.densities.metrics import integrals_among
+from simstudy.densities.scoring import PILOT, DensityScorer
 from simstudy.densities.truth import Truth
 
 
@@ -16,16 +18,18 @@ class DensityTarget:
         self._truth = Truth(density, dimension)
 
     def check_metrics(self, metrics: Sequence[str]) -> None:
-        for metric in metrics:
-            if metric != "mse":
-                raise ValueError(f"unknown metric {metric!r}")
+        """Refuse unknown metrics, and integrals over a cube that does not hold the density."""
+        if integrals_among(metrics) and self._truth.bounds is None:
+            self._truth.require_inside(self._truth.sample(PILOT, np.random.default_rng(0)))
 
     def draw(self, n: int, rng: Generator) -> Sample:
         return (self._truth.sample(n, rng),)
 
     def scorer(self, test_size: int, metrics: Sequence[str], streams: Streams) -> DensityScorer:
-        self.check_metrics(metrics)
         return DensityScorer(self._truth, test_size, metrics, streams)
 
     def problems(self, rng: Generator) -> list[str]:
-        raise NotImplementedError
+        """Test the total mass, and the agreement of sampler and pdf."""
+        from simstudy.densities.checks import problems  # loads scikit-learn
+
+        return problems(self._truth, rng)

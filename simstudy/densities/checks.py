@@ -1,0 +1,140 @@
+"""Tests of a density against itself: total mass, and the agreement of sampler and pdf.
+
+Pool n points from the sampler with n from a known density q. If the sampler follows the pdf f, a
+point x of the pool came from the sampler with probability p(x) = f(x) / (f(x) + q(x)). So the
+residuals, 1 - p for the sampler's points and -p for the others, have mean 0 against any function of
+x. They lie in [-1, 1] whatever f is, so the tests keep their level however badly q fits.
+"""
+
+import warnings
+from collections.abc import Iterator
+from itertools import combinations
+
+import numpy as np
+from numpy.random import Generator
+from scipy.optimize import brentq
+from scipy.special import expit
+
+from simstudy.contracts import Array
+from simstudy.densities.proposal import Proposal
+from simstudy.densities.support import Support
+from simstudy.densities.truth import Truth, inside
+
+_POINTS = 2**17
+_PILOT = 8000
+_ALL_PAIRS = 12  # the greatest dimension in which every product of four coordinates is tested
+_Z = 7.0  # a normal variable lies this far out with probability 3e-12
+
+Finding = tuple[float, str]
+"""A statistic over its critical value, and what is wrong if that exceeds 1."""
+
+
+def problems(truth: Truth, rng: Generator) -> list[str]:
+    """Say what is wrong with a density; nothing if it passes."""
+    try:
+        pilot = truth.sample(_PILOT, rng)
+        if truth.bounds is not None:
+            truth.require_inside(pilot)
+        return list(_misbehaviour(truth, pilot, rng)) or list(_disagreement(truth, pilot, rng))
+    except Exception as error:  # the density's own code, or a check of what it returned
+        return [f"{type(error).__name__}: {error}"]
+
+
+def _misbehaviour(truth: Truth, pilot: Array, rng: Generator) -> Iterator[str]:
+    seed = rng.integers(2**63)
+    first, again, other = (truth.sample(64, np.random.default_rng([seed, k])) for k in (0, 0, 1))
+    if not np.array_equal(first, again):
+        yield "sample gave two samples for one seed: it must draw from its argument rng alone"
+    elif np.array_equal(first, other):
+        yield "sample gave the same sample for two seeds: it must draw from its argument rng"
+    values = truth.pdf(pilot)
+    if not values.all():
+        yield f"sampler and pdf disagree: the pdf is 0 at {np.mean(values == 0):.2%} of the draws"
+    if not np.allclose(truth.pdf(pilot[5:69]), values[5:69], rtol=1e-4, atol=0):
+        yield "the value of pdf at a point depends on the other points of the call"
+
+
+def _disagreement(truth: Truth, pilot: Array, rng: Generator) -> Iterator[str]:
+    box = truth.box
+    if not inside(pilot, box).all():  # no support is declared: trust the pdf only near the draws
+        box = np.array([pilot.min(axis=0), pilot.max(axis=0)])
+    proposal = Proposal(Support(box, pilot), pilot, rng)
+    n = min(_POINTS, 2**23 // truth.dimension)
+    x = np.concatenate([truth.sample(n, rng), proposal.sample(n, rng)])
+    log_q, ranks = proposal.evaluate(x)
+    f = truth.pdf(x)
+    log_odds = np.where(f > 0, np.log(np.maximum(f, 1e-320)) - log_q, -np.inf)
+    drawn = np.arange(2 * n) < n
+
+    # The mass that balances the residuals (Bennett's acceptance ratio). With it divided out, the
+    # other tests see the pdf's shape alone.
+    log_odds = np.clip(log_odds, -700, 700)
+    log_mass = brentq(lambda c: n - expit(log_odds - c).sum(), -750, 750, xtol=1e-6)
+    p = expit(log_odds - log_mass)
+    residuals = drawn - p
+    excess, fault = max(
+        *_bin_findings(residuals, ranks, p), _product_finding(residuals, 2 * ranks - 1)
+    )
+    if excess > 1:
+        yield f"sampler and pdf disagree {fault}"
+    elif _mass_excess(drawn - expit(log_odds)) > 1:
+        yield f"the pdf has a total mass of about {np.exp(log_mass):.3g}, not 1"
+    elif np.abs(residuals).sum() < 2000:
+        warnings.warn(
+            f"{truth.name} is too concentrated for a sharp test of its sampler and its mass",
+            stacklevel=2,
+        )
+
+    centred = ranks[:n] - ranks[:n].mean(axis=0)
+    lagged = centred[1:] * centred[:-1]
+    if _excess(lagged.sum(axis=0), np.square(lagged).sum(axis=0)).max() > 1:
+        yield "successive points of a sample are correlated: shuffle them, or draw independently"
+
+
+def _excess(total: Array, variance: Array) -> Array:
+    """A sum of terms in [-1, 1], over its critical value.
+
+    The constant is Bernstein's allowance for sums of few terms, which are not yet normal.
+    """
+    return np.abs(total) / (_Z * np.sqrt(variance) + _Z**2 / 3)
+
+
+def _mass_excess(residuals: Array) -> float:
+    # The two halves have fixed sizes, so only the spread within each counts.
+    halves = residuals.reshape(2, -1)
+    return float(_excess(residuals.sum(), halves.shape[1] * halves.var(axis=1).sum()))
+
+
+def _bin_findings(residuals: Array, ranks: Array, p: Array) -> Iterator[Finding]:
+    """Test bins of each coordinate, and bins of p, which show detail of the pdf at any scale."""
+    places = {f"in the margin of coordinate {j}": u for j, u in enumerate(ranks.T)}
+    places["on the height of the density"] = p
+    for fault, u in places.items():
+        bins = np.minimum(u * 256, 255).astype(np.intp)
+        sums = np.array([np.bincount(bins, w, 256) for w in (residuals, residuals**2)])
+        for width in (1, 4, 16, 64):
+            yield _excess(*sums.reshape(2, -1, width).sum(axis=2)).max(), fault
+
+
+def _product_finding(residuals: Array, v: Array) -> Finding:
+    """Test polynomials of degree up to 4 in the centred ranks v, as products of two features."""
+    d = v.shape[1]
+    pairs = list(combinations(range(d), 2)) if d <= _ALL_PAIRS else []
+    left, right = np.array(pairs, np.intp).reshape(-1, 2).T
+    labels = [(), *[(j,) for j in range(d)] * 2, *pairs]
+    totals, variances = np.zeros((2, len(labels), len(labels)))
+    for start in range(0, len(v), 2048):
+        rows, r = v[start : start + 2048].T.astype(np.float32), residuals[start : start + 2048]
+        features = np.vstack(
+            [np.ones_like(rows[0]), rows, rows**2 - 1 / 3, rows[left] * rows[right]]
+        )
+        weighted = features * r.astype(np.float32)
+        totals += weighted @ features.T
+        variances += np.square(weighted) @ np.square(features).T
+    excess = _excess(totals, variances)
+    a, b = np.unravel_index(excess.argmax(), excess.shape)
+    *others, last = sorted({*labels[a], *labels[b]}) or [0]
+    if not others:
+        return excess[a, b], f"in the margin of coordinate {last}"
+    listed = ", ".join(map(str, others))
+    return excess[a, b], f"in the dependence of coordinates {listed} and {last}"
