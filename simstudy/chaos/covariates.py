@@ -10,7 +10,7 @@ from typing import Annotated, Any, ClassVar
 
 import numpy as np
 from numpy.random import Generator
-from pydantic import Field, PlainSerializer, PlainValidator, PositiveFloat
+from pydantic import BeforeValidator, Field, PositiveFloat, model_serializer
 
 from simstudy.chaos.grid import brownian_paths, increments
 from simstudy.contracts import Array, Options
@@ -25,6 +25,10 @@ class Process(Options):
 
     start: float = 0.0
     """The value at time 0."""
+
+    @model_serializer
+    def _with_name(self) -> dict[str, Any]:
+        return {"name": self.name, **dict(self)}
 
     def check_cells(self, cells: int) -> None:
         """Raise ValueError if W cannot be recovered from a grid this coarse."""
@@ -191,9 +195,5 @@ def _build(value: Any) -> Process:
     return _NAMED[name](**options)
 
 
-Covariate = Annotated[
-    Process,
-    PlainValidator(_build),
-    PlainSerializer(lambda process: {"name": process.name, **dict(process)}),
-]
+Covariate = Annotated[Process, BeforeValidator(_build)]
 """An option that takes a process, its name, or a mapping of its name and coefficients."""

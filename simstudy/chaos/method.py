@@ -1,8 +1,9 @@
 """The chaos estimator: its options, and the way from a sample to an estimate."""
 
-from math import floor, log, sqrt
+from math import ceil, floor, log, sqrt
 from typing import Annotated, Any, ClassVar, Literal, Self
 
+from numpy import iterable
 from numpy.random import Generator
 from pydantic import BeforeValidator, Field, NonNegativeFloat, PositiveFloat, model_validator
 
@@ -27,10 +28,17 @@ BANDWIDTHS = (1 / 2, 1 / 4, 1 / 8, 1 / 16)
 RANKS = (1, 2, 3, 4, 6, 8, 12, 16)
 MAX_ORDERS = 30
 
-_AS_LIST = BeforeValidator(lambda value: [value] if isinstance(value, int | float | str) else value)
-_SOME = Field(min_length=1, max_length=MAX_ORDERS)
-_Bandwidths = Annotated[tuple[Annotated[float, Field(ge=1e-6, le=WIDEST)], ...], _SOME, _AS_LIST]
-_Positives = Annotated[tuple[Annotated[float, Field(ge=1e-3, le=1e6)], ...], _SOME, _AS_LIST]
+
+def _listed(value: Any) -> list[Any]:
+    values = list(value) if iterable(value) and not isinstance(value, str) else [value]
+    if not 1 <= len(values) <= MAX_ORDERS:
+        raise ValueError(f"should be one number, or a list of up to {MAX_ORDERS}")
+    return values
+
+
+_LISTED = BeforeValidator(_listed)
+_Bandwidths = Annotated[tuple[Annotated[float, Field(ge=1e-6, le=WIDEST)], ...], _LISTED]
+_Positives = Annotated[tuple[Annotated[float, Field(ge=1e-3, le=1e6)], ...], _LISTED]
 
 # For each rule, the options that it needs and those that it may take.
 _OPTIONS = {
@@ -128,7 +136,7 @@ class Chaos(Options):
 
     def _zero_moments(self) -> int:
         if self.kernel_order is None and self.smoothness:
-            return -floor(-max(self.smoothness)) - 1  # the largest integer below the smoothness
+            return ceil(max(self.smoothness)) - 1  # the largest integer below the smoothness
         return self.kernel_order or 0
 
     def _theorem_bandwidth(self, n: int, order: int) -> float:
