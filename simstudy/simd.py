@@ -11,11 +11,14 @@ from typing import Any
 
 import numpy as np
 from llvmlite import binding, ir
-from numba import types
+from numba import extending, types
 from numba.core import cgutils
-from numba.extending import intrinsic, models, overload, register_model
+from numba.extending import models, overload, register_model
 
 from simstudy.contracts import Array
+
+# numba supplies each intrinsic's first argument, which its type stubs do not know.
+intrinsic: Any = extending.intrinsic
 
 _INT32 = ir.IntType(32)
 _FUSE = ("contract",)  # may fuse a product with a sum; keeps their order, NaN and infinity
@@ -249,7 +252,7 @@ def join(_: Any, vectors: Any) -> Any:
         rows = cgutils.unpack_tuple(builder, args[0])
         while len(rows) > 1:
             both = list(range(2 * rows[0].type.count))
-            rows = [_shuffle(builder, *rows[i : i + 2], both) for i in range(0, len(rows), 2)]
+            rows = [_shuffle(builder, rows[i], rows[i + 1], both) for i in range(0, len(rows), 2)]
         return rows[0]
 
     return Vector(vectors.dtype.dtype, vectors.dtype.lanes * vectors.count)(vectors), generate

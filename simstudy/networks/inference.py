@@ -1,6 +1,6 @@
 """Evaluates a trained network at many points, on its non-zero weights alone."""
 
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numba import njit
@@ -40,13 +40,13 @@ class Program(NamedTuple):
         """Leave out the units that are constant, or that have no path to the output."""
         matrices = parameters.weights
         biases = [*parameters.biases, np.zeros(1, matrices[0].dtype)]
-        varies = [np.ones(len(matrices[0]), bool)]
+        varies: list[Any] = [np.ones(len(matrices[0]), bool)]
         for layer, matrix in enumerate(matrices):
             varies.append(matrix[varies[-1]].any(axis=0))
             if layer > 0:
                 constants = np.where(varies[layer], 0, np.maximum(biases[layer - 1], 0))
                 biases[layer] = biases[layer] + (constants[:, None] * matrix).sum(axis=0)
-        used = [np.ones(1, bool)]
+        used: list[Any] = [np.ones(1, bool)]
         for layer in range(len(matrices) - 1, 0, -1):
             used.insert(0, varies[layer] & matrices[layer][:, used[0]].any(axis=1))
 

@@ -34,7 +34,7 @@ class Parameters:
     weights: list[Array]
     biases: list[Array]
     masks: list[Array] | None = None
-    """After training: True where the last mask update kept a weight."""
+    """After training: False where the last mask update pruned a weight."""
 
 
 @dataclass(frozen=True)
@@ -139,13 +139,13 @@ class Recipe:
     def demand(self) -> Demand:
         """Rough costs, fitted to timings on the paper's settings."""
         steps = self.steps + self.batches
+        schedule = (200 + 40 * self.depth) * steps // 100
+        memory = 150 * self.parameters + 16 * self.points * (self.dimension + 2) + schedule
         if self.engine == "keras":
-            seconds = 5 + steps * (1.5e-3 + 1.5e-8 * self.parameters)
-        else:
-            # Most units die within some thousand steps; until then the whole network is worked on.
-            seconds = 0.002 + steps * 5e-7 * self.depth + min(steps, 3000) * 1e-9 * self.parameters
-        memory = 150 * self.parameters + 16 * self.points * (self.dimension + 2)
-        return Demand(seconds, memory + (10**9 if self.engine == "keras" else 0), 3e-8)
+            return Demand(3 + steps * (1e-3 + 1e-8 * self.parameters), memory + 10**9, 2e-8)
+        # Most units die early on, so the size of the network counts for the first steps only.
+        seconds = 1e-3 + steps * 2.5e-6 + min(steps, 20_000) * 4e-10 * self.parameters
+        return Demand(seconds, memory, 2e-8)
 
 
 def step_sizes(steps: Array) -> Array:

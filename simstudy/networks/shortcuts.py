@@ -65,7 +65,7 @@ def _is_at_rest(net: Tiles, layer: int, unit: int, tiny: float) -> bool:
     for source in range(net.live[layer - 1]):
         if not _rests(net, layer - 1, entry(net, layer - 1, source, unit), tiny):
             return False
-    for target in range(net.live[layer + 1]):  # noqa: SIM110 (numba compiles no generators here)
+    for target in range(net.live[layer + 1]):
         if not _rests(net, layer, entry(net, layer, unit, target), tiny):
             return False
     return True

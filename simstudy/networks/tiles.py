@@ -5,7 +5,7 @@ register. A unit's values on a batch are 32 adjacent numbers. Layer 0 is the inp
 leads from layer l to layer l + 1. Padding has weight and bias 0, so it never takes part.
 """
 
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numba import njit
@@ -18,8 +18,9 @@ BLOCK = 4
 TILE = BLOCK * BLOCK
 
 # The kernels allocate nothing, and counting references to arrays would cost more than small layers.
-kernel = njit(cache=True, error_model="numpy", _nrt=False)
-inline = njit(error_model="numpy", _nrt=False, forceinline=True)
+_PLAIN: dict[str, Any] = {"error_model": "numpy", "_nrt": False}
+kernel: Any = njit(cache=True, **_PLAIN)
+inline: Any = njit(forceinline=True, **_PLAIN)
 
 
 class Tiles(NamedTuple):
