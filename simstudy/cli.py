@@ -182,6 +182,64 @@ def merge(output: Path, folders: tuple[Path, ...], no_report: bool) -> None:
 
 
 @main.command()
+@click.argument("config", type=_PATH)
+@_set_option
+def check(config: Path, overrides: tuple[str, ...]) -> None:
+    """Validate a config, and test each target against itself.
+
+    A density must have mass 1, and its sampler must agree with its pdf.
+    """
+    from simstudy.config.resolve import load_study
+    from simstudy.study import resources
+    from simstudy.study.check import check_targets
+    from simstudy.study.planner import make_plan
+    from simstudy.study.progress import counted
+
+    plan = make_plan(load_study(config, overrides), resources.process_memory())
+    click.echo(f"{config} is valid: {counted(plan.fits, 'fit')}.")
+    sound = True
+    for truth, problems in check_targets(plan):
+        sound &= not problems
+        for line in problems or ["ok"]:
+            click.echo(f"{truth.label}, d={truth.dimension}: {line}")
+    sys.exit(0 if sound else 1)
+
+
+@main.command()
+@click.argument("folder", type=_PATH, metavar="DIR")
+@click.option("--target", multiple=True, metavar="LABEL")
+@click.option("--dimension", multiple=True, type=int, metavar="D")
+@click.option("--sample-size", multiple=True, type=int, metavar="N")
+@click.option("--replicate", multiple=True, type=int, metavar="R")
+@click.option("--method", multiple=True, metavar="LABEL")
+@click.option("--network", multiple=True, type=int, metavar="K", help="[default: the selected one]")
+@click.option("--all-networks", is_flag=True, help="Every network, not only the selected one.")
+@click.option("--samples", is_flag=True, help="Write the samples as CSV, and no networks.")
+@click.option("--output", "-o", type=_PATH, metavar="DIR", help="[default: DIR/export]")
+@click.option("--trust-code", is_flag=True, help="Run the plug-ins that the folder names.")
+def export(
+    folder: Path,
+    network: tuple[int, ...],
+    all_networks: bool,
+    samples: bool,
+    output: Path | None,
+    trust_code: bool,
+    **columns: Any,
+) -> None:
+    """Write a study's networks as Keras 3 files, or its samples as CSV.
+
+    The first six options pick rows of errors.csv, and each may be repeated.
+    """
+    from simstudy.study.export import Choice, Export
+
+    if bool(network) + all_networks + samples > 1:
+        raise click.UsageError("give only one of --network, --all-networks and --samples")
+    job = Export(_folder(folder), Choice(**columns), output or folder / "export", trust_code)
+    for path in job.samples() if samples else job.networks(None if all_networks else network):
+        click.echo(path)
+
+
+@main.command()
 @click.argument(
     "template",
     default="density",

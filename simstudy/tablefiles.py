@@ -3,6 +3,7 @@
 from pathlib import Path
 
 import pandas as pd
+from numpy.lib import NumpyVersion
 
 TEXT_COLUMNS = (
     "target",
@@ -16,6 +17,9 @@ TEXT_COLUMNS = (
     "curve",
 )
 
+# From pandas 3.1 on, the default parser is exact and this argument is deprecated.
+_EXACT = {"float_precision": "round_trip"} if NumpyVersion(pd.__version__) < "3.1.0" else {}
+
 
 def read_table(path: str | Path) -> pd.DataFrame:
     """Read a table, with only empty cells as missing, so that a label such as NA stays text.
@@ -27,6 +31,6 @@ def read_table(path: str | Path) -> pd.DataFrame:
         dtype={**dict.fromkeys(TEXT_COLUMNS, str), "network": "Int64"},
         keep_default_na=False,
         na_values=[""],
-        float_precision="round_trip",
         low_memory=False,
+        **_EXACT,
     )

@@ -3,12 +3,14 @@
 import inspect
 import random
 from dataclasses import dataclass
+from functools import lru_cache, partial
 from typing import Any
 
 import numpy as np
 from numpy.random import Generator
 
 from simstudy.contracts import Array
+from simstudy.estimators.seeding import seeded_clone
 
 
 def is_scikit_learn(method: Any) -> bool:
@@ -32,13 +34,8 @@ class ScikitLearnMethod:
         return "density" if hasattr(self.estimator, "score_samples") else "functional"
 
     def fit(self, *arguments: Any) -> Any:
-        from sklearn.base import clone
-
         *sample, rng = arguments
-        model = clone(self.estimator)
-        for name, value in model.get_params().items():
-            if name.rpartition("__")[2] == "random_state" and value is None:
-                model.set_params(**{name: int(rng.integers(2**32))})
+        model = seeded_clone(self.estimator, rng)
         model.fit(*sample)
         return _LogDensity(model) if self.kind == "density" else model
 
@@ -57,9 +54,7 @@ def seed_globals(entropy: bytes) -> None:
     random.seed(entropy)
 
 
-class Guarded:
-    """A user's target or estimate. It gets copies of the points, and so cannot alter them."""
-
+class _Guarded:
     def __init__(self, inner: Any) -> None:
         self._inner = inner
 
@@ -67,12 +62,9 @@ class Guarded:
         if name.startswith("_"):
             raise AttributeError(name)
         attribute = getattr(self._inner, name)
-        if not inspect.isroutine(attribute):
+        if not inspect.isroutine(attribute) and name not in ("pdf", "predict", "sample"):
             return attribute
         return lambda *values, **keywords: attribute(*map(_isolate, values), **keywords)
-
-    def __dir__(self) -> list[str]:
-        return dir(self._inner)
 
 
 def _isolate(value: Any) -> Any:
@@ -81,11 +73,22 @@ def _isolate(value: Any) -> Any:
     return value.copy() if isinstance(value, np.ndarray) else value
 
 
+@lru_cache(maxsize=64)
+def _guard_for(cls: type) -> type:
+    """It has the class's name, for messages, and its methods, for `isinstance` on protocols."""
+    methods = {
+        name: property(partial(_Guarded.__getattr__, name=name))
+        for name, _ in inspect.getmembers_static(cls, inspect.isroutine)
+        if not name.startswith("_")
+    }
+    return type(cls.__name__, (_Guarded,), methods)
+
+
 def guarded(inner: Any) -> Any:
-    """Wrap `inner` so that it also passes the `isinstance` checks of the protocols it meets."""
-    wrapper = Guarded(inner)
-    # From Python 3.12, protocols look attributes up without calling __getattr__.
-    for name in dir(type(inner)):
-        if not name.startswith("_") and inspect.isroutine(getattr(type(inner), name, None)):
-            setattr(wrapper, name, getattr(wrapper, name))
-    return wrapper
+    """Wrap a user's target or estimate.
+
+    It gets copies of arrays, and so cannot alter the test points. When it is handed a stream, the
+    global generators are seeded from that stream.
+    """
+    cls: type = type(inner)
+    return _guard_for(cls)(inner)

@@ -1,7 +1,7 @@
 """Names to classes, and classes with options to objects. Built-ins and plug-ins share this door."""
 
 import inspect
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from importlib import import_module
 from pathlib import Path
@@ -139,8 +139,16 @@ def parameters(factory: Any) -> dict[str, inspect.Parameter] | None:
     return None if any(p.kind is p.VAR_KEYWORD for p in found.values()) else found
 
 
-def build(component: Component, dimension: int | None = None, guard: bool = False) -> Any:
-    """Make the object. With `guard`, a user's target is kept from harming the rest of a study."""
+def build(
+    component: Component,
+    dimension: int | None = None,
+    guard: bool = False,
+    entry_keys: Sequence[str] = (),
+) -> Any:
+    """Make the object. With `guard`, a user's target is kept from harming the rest of a study.
+
+    `entry_keys` are offered, beside the options, in place of a misspelt key.
+    """
     factory = component.code.load()
     keywords = component.options | component.map_nested(lambda part: build(part, dimension, guard))
     accepted = factory.model_fields if is_model(factory) else parameters(factory)
@@ -150,6 +158,7 @@ def build(component: Component, dimension: int | None = None, guard: bool = Fals
     if is_target and (accepted is None or "dimension" in accepted):
         keywords["dimension"] = dimension
     choices = [name for name in accepted or () if not (is_target and name == "dimension")]
+    choices += entry_keys
     if accepted is not None and not is_model(factory):
         for option in sorted(keywords.keys() - accepted.keys()):
             raise ConfigError(f"unknown key; {suggest(option, choices)}", option)

@@ -34,7 +34,7 @@ class Dispatcher:
                     continue
                 with suppress(Empty):
                     self._receive(self._events.get(timeout=WRITE_EVERY / 2))
-                self.progress.update(self.backlog, self.executor.slots)
+                self.progress.update(self.backlog, self.executor.cores)
         finally:
             self.executor.close()
             while not self._events.empty():

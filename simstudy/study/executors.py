@@ -17,8 +17,12 @@ class Executor(Protocol):
     """Seconds of work that one task should hold at most."""
 
     @property
-    def slots(self) -> int:
+    def cores(self) -> int:
         """How many tasks can run at once."""
+
+    @property
+    def slots(self) -> int:
+        """How many tasks should be in its hands at once."""
 
     def submit(self, task: Task, notify: Notify) -> None: ...
 
@@ -30,7 +34,7 @@ class LocalExecutor:
     longest_task = 30.0  # results are sent as they come, so a long task puts nothing at risk
 
     def __init__(self, jobs: int) -> None:
-        self.slots = jobs
+        self.cores = self.slots = jobs
         self._threads = ThreadPoolExecutor(jobs)
         self._supervisors = [Supervisor() for _ in range(jobs)]
         self._idle: LifoQueue[Supervisor] = LifoQueue()

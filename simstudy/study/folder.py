@@ -88,11 +88,8 @@ class Folder:
         return store
 
     @contextmanager
-    def claim(self, plan: Plan, describe: bool = True) -> Iterator[Store]:
-        """Hold the folder for one study. Other runs of the same study, such as shards, may join.
-
-        With `describe`, study.json is written anew, with this machine's versions and hardware.
-        """
+    def claim(self, plan: Plan) -> Iterator[Store]:
+        """Hold the folder for one study. Other runs of the same study, such as shards, may join."""
         self.require_usable()
         try:
             self._private.mkdir(parents=True, exist_ok=True)
@@ -104,8 +101,6 @@ class Folder:
             if alone:
                 store = self.open_store()
                 self._install(plan, store)
-                if describe or not (self.path / "study.json").exists():
-                    _update(self.path / "study.json", _json(_description(plan)))
             _try_lock(lock, fcntl.LOCK_SH)
             holder = _read_json(self._private / "format.json").get("study")
             if holder != plan.identity:
@@ -128,7 +123,13 @@ class Folder:
         store.set_damaged_aside()
         _update(self._private / ".gitignore", b"*\n")
         _update(self._plan, TypeAdapter(Plan).dump_json(plan))
+        if _read_json(self.path / "study.json").get("config") != plan.config:
+            self.describe(plan)
         _update(marker, _json({"format": FORMAT, "study": plan.identity}))
+
+    def describe(self, plan: Plan) -> None:
+        """Write study.json, with the versions and hardware of this machine."""
+        _update(self.path / "study.json", _json(_description(plan)))
 
     def _tables_are_rebuildable(self, store: Store) -> bool:
         """Whether errors.csv, if there is one, was made from packs that the store still has."""

@@ -68,7 +68,7 @@ def report(folder: Folder) -> None:
     """Write tables and report from the store as it is now; with no store, from the tables."""
     folder.require_study()
     if plan := folder.stored_plan():
-        with folder.claim(plan, describe=False) as store:
+        with folder.claim(plan) as store:
             publish(folder, plan, store, report=True)
     else:
         errors_table(folder)
@@ -101,7 +101,7 @@ def merge(output: Folder, sources: Sequence[Folder], with_report: bool) -> Count
                 f"{first} and {path} hold different studies (they differ in "
                 f"{', '.join(differing) or 'their code'}); only shards of one study can be merged"
             )
-    with output.claim(plan, describe=False) as store:
+    with output.claim(plan) as store:
         for source in sources:
             store.absorb(source.packs)
         for path in store.damaged:

@@ -10,7 +10,7 @@ from simstudy.config import catalog, identity
 from simstudy.config.code import describe
 from simstudy.config.errors import ConfigError, under
 from simstudy.config.resolve import Entry, Study, located
-from simstudy.config.schema import MAX_CELLS, MAX_FITS
+from simstudy.config.schema import MAX_CELLS, MAX_FITS, EntryKeys
 from simstudy.contracts import Calibrated, Demand, Ensemble, Sized
 from simstudy.study.plan import Cell, Cost, Plan, Truth
 from simstudy.study.resources import WORKER_BYTES
@@ -19,6 +19,7 @@ from simstudy.study.seeds import digest
 _GUESS = Demand(seconds=0.05)
 _OVERHEAD = 3e-4  # seconds for the streams, the sample and the record of the smallest fit
 _SAMPLE_COPIES = 3
+_ENTRY_KEYS = [key for key in EntryKeys.model_fields if key != "name"]
 
 
 @dataclass(frozen=True)
@@ -87,7 +88,7 @@ class _Planner:
 
     def method(self, entry: Entry) -> _Method:
         component = entry.component
-        built = catalog.build(component)
+        built = catalog.build(component, entry_keys=_ENTRY_KEYS)
         _check_contract(built, self.study.kind)
         options = identity.resolved(component, built)
         members = int(built.members) if isinstance(built, Ensemble) else 0
@@ -107,7 +108,7 @@ class _Planner:
     def add_target(self, entry: Entry, dimension: int, methods: list[_Method]) -> None:
         component, settings = entry.component, self.settings
         with under(*entry.path), _refusals():
-            built = catalog.build(component, dimension)
+            built = catalog.build(component, dimension, entry_keys=_ENTRY_KEYS)
             target = catalog.target_of(component.kind, built, dimension)
             options = identity.resolved(component, built, dimension)
             root = digest(

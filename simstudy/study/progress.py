@@ -65,18 +65,18 @@ class Progress:
             self._bar.stop()
             self._bar = None
 
-    def update(self, backlog: Backlog, slots: int) -> None:
+    def update(self, backlog: Backlog, cores: int) -> None:
         now = monotonic()
         elapsed = now - self._started
         # A log gets fewer lines as a run goes on: from one in 5 seconds to one in 5 minutes.
         if now - self._drawn_at < (0.2 if self._bar else min(300, max(5, elapsed / 10))):
             return
         self._drawn_at = now
-        left = backlog.seconds_left / max(1, slots)
+        left = backlog.seconds_left / max(1, cores)
         done = backlog.total - backlog.fits_left - self.failures
         failed = f", {self.failures:,} failed" if self.failures else ""
         line = f"{done:,} of {backlog.total:,} fits done{failed}; {duration(elapsed)} so far, "
-        line += f"about {duration(left)} left" if slots else "waiting for workers"
+        line += f"about {duration(left)} left" if cores else "waiting for workers"
         if self._bar:
             self._bar.update(
                 0, completed=elapsed / (elapsed + left), description=line, refresh=True

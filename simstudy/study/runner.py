@@ -95,6 +95,7 @@ class Run:
         backlog = Backlog(self.plan, store, self.placement.shard)
         self.progress.say(self._heading(backlog))
         if backlog.open:
+            self.folder.describe(self.plan)
             dispatcher = Dispatcher(
                 backlog, cluster or LocalExecutor(self._jobs(backlog)), self.progress
             )

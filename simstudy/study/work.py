@@ -26,11 +26,15 @@ SEND_EVERY = 0.25  # seconds
 KEPT_TARGETS = 2
 
 
+class StaleCodeError(RuntimeError):
+    """The code on this machine is not the code that the study was planned with."""
+
+
 def build_here(component: Component, dimension: int | None = None) -> Any:
     """Build a component, provided that this machine has the code for which the keys were made."""
     for part in component.family():
         if (found := part.code.installed_version()) != part.code.version:
-            raise RuntimeError(
+            raise StaleCodeError(
                 f"{part.name} is at version {found} here, but at {part.code.version} in the study"
             )
     return catalog.build(component, dimension, guard=True)

@@ -1,0 +1,33 @@
+"""`simstudy check`: tests each target of a study against itself."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from simstudy.config.code import describe
+from simstudy.study import seeds
+from simstudy.study.plan import Plan, Truth
+from simstudy.study.work import FAULTS, build_target
+
+
+def check_targets(plan: Plan) -> Iterator[tuple[Truth, list[str]]]:
+    for truth in plan.truths:
+        try:
+            yield truth, _problems(truth)
+        except FAULTS as error:
+            yield truth, [describe(error)]
+
+
+def _problems(truth: Truth) -> list[str]:
+    target = build_target(truth)
+    problems = target.problems(seeds.stream(truth.root, "check"))
+    if problems:
+        return problems
+    first, again, other = (
+        target.draw(100, seeds.sample_stream(truth.root, 100, replicate)) for replicate in (0, 0, 1)
+    )
+    if not all(map(np.array_equal, first, again)):
+        return ["one stream gave two different samples; draw only from the `rng` that is passed in"]
+    if all(map(np.array_equal, first, other)):
+        return ["two streams gave the same sample; draw from the `rng` that is passed in"]
+    return []

@@ -1,0 +1,19 @@
+# Regression on Brownian paths. Run it with `simstudy run study.yaml`.
+# `simstudy list` shows every functional and method with its options.
+
+functionals:                 # the known regression functions
+  - energy
+  - {name: exp, noise_ratio: 0.5}
+
+dimensions: 32               # cells of the grid on which a path is observed
+sample_sizes: [200, 1000, 5000]
+
+methods:
+  - chaos
+  - {name: chaos, label: chaos-cv, selection: cv}
+  - knn
+  - linear
+
+replicates: 10               # samples for each setting; standard errors need at least 2
+test_size: 10000             # paths on which an estimate is scored, where no exact error exists
+seed: 0

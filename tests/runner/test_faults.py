@@ -1,0 +1,226 @@
+"""Signals, full disks, damaged files and other people's folders."""
+
+import errno
+import json
+import os
+import random
+import resource
+import shutil
+import signal
+import time
+from pathlib import Path
+
+import numpy as np
+import psutil
+import pytest
+
+import simstudy
+from simstudy.study.store import Record, Store, decode_state, encode_state
+
+TEAM = {"name": "toys.py:Team", "networks": 50}
+
+
+def start(lab, *arguments, pause=0.0, **options):
+    environment = os.environ | {"TOY_PAUSE": str(pause)}
+    command = ["run", "study.yaml", "--output", "out", "--no-report", *arguments]
+    return lab.start(*command, env=environment, **options)
+
+
+def done():
+    """The networks whose scores are on disk."""
+    packs = Store(Path("out/store/packs"))
+    return sum("score_seconds" in values for values in packs._values.values())
+
+
+@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGKILL])
+def test_a_killed_run_keeps_its_work_and_the_rerun_does_the_rest(lab, number):
+    lab.run(output="whole", methods=TEAM)
+    process = start(lab, "--jobs", 1, pause=0.15)
+    lab.wait_for(lambda: done() >= 7)
+    workers = psutil.Process(process.pid).children()
+    process.send_signal(number)
+    assert process.wait() == (128 + number if number == signal.SIGTERM else -number)
+    lab.wait_for(lambda: all(lab.gone(worker.pid) for worker in workers))
+    kept = done()
+    assert 7 <= kept < 50
+    assert f"{kept} of 50 fits done, 0 failed, {50 - kept} missing" in lab.cli("status", "out")
+    lab.forget()
+    lab.run()
+    assert len(lab.log("train")) <= 50 - kept
+    assert lab.bytes() == lab.bytes("whole")
+
+
+def test_signals_at_twenty_random_moments_lose_nothing(lab):
+    lab.run(output="whole", methods=[TEAM | {"average": True}, "toys.py:Level"], replicates=12)
+    chance, kept = random.Random(0), 0
+    for turn in range(20):
+        lab.forget()
+        process = start(lab, "--jobs", 1, pause=0.01)
+        # Some strike while the folder is being made, the others among the fits.
+        lab.wait_for(Path("out").exists if turn < 3 else lambda: lab.log() or process.poll() == 0)  # noqa: B023
+        time.sleep(chance.uniform(0, 0.02 if turn < 3 else 0.6))
+        process.send_signal([signal.SIGKILL, signal.SIGINT, signal.SIGTERM][turn % 3])
+        assert "Traceback" not in process.communicate()[1]
+        assert done() >= kept
+        kept = done()
+    assert kept > 0
+    assert "damaged" not in lab.run()
+    assert lab.bytes() == lab.bytes("whole")
+
+
+def test_ctrl_c_ends_a_fit_that_would_never_end_and_leaves_no_process(lab):
+    lab.config(methods={"name": "toys.py:Level", "fault": "hang"})
+    process = start(lab, start_new_session=True)
+    worker = int(lab.wait_for(lambda: lab.log("hanging"))[0].split()[1])
+    os.killpg(process.pid, signal.SIGINT)
+    assert process.wait(30) == 130
+    assert lab.gone(worker)
+    assert "Interrupted" in process.stderr.read()
+
+
+def test_a_worker_killed_from_outside_spoils_no_row(lab):
+    lab.run(output="whole", methods=TEAM)
+    lab.forget()
+    process = start(lab, "--jobs", 1, pause=0.03)
+    lab.wait_for(lambda: len(lab.log()) > 5)
+    psutil.Process(process.pid).children()[0].kill()
+    assert process.wait() == 0
+    assert lab.bytes() == lab.bytes("whole")
+
+
+def test_a_full_disk_stops_the_run_and_damages_nothing(lab, monkeypatch):
+    lab.run(output="whole", methods=TEAM)
+    lab.run(methods=TEAM | {"networks": 10})
+    sync = os.fsync
+
+    def full_after_some_work(descriptor):
+        if lab.log():
+            raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+        sync(descriptor)
+
+    lab.forget()
+    with monkeypatch.context() as patch:
+        patch.setattr(os, "fsync", full_after_some_work)
+        assert "Error: No space left on device" in lab.run(methods=TEAM, status=1)
+    assert not list(Path("out").rglob("*.part"))
+    assert "10 stored" in lab.run()
+    assert lab.bytes() == lab.bytes("whole")
+
+
+def test_a_write_that_the_system_cuts_short_leaves_the_old_table_whole(lab):
+    lab.run(methods=TEAM)
+    before = lab.bytes()
+    lab.run(output="whole", methods=TEAM, replicates=4)
+    shutil.copytree("whole/store/packs", "out/store/packs", dirs_exist_ok=True)
+    limit = len(before) * 2
+    process = start(lab, preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (limit,) * 2))
+    assert "Error: File too large" in process.communicate()[1]
+    assert not Path("out/errors.csv").exists() or lab.bytes() == before
+    assert "0 to run" in lab.run()
+    assert lab.bytes() == lab.bytes("whole")
+
+
+DAMAGE = {
+    "emptied": lambda content: b"",
+    "truncated": lambda content: content[: len(content) // 2],
+    "one bit": lambda content: content[:-1] + bytes([content[-1] ^ 1]),
+}
+
+
+@pytest.mark.parametrize("damage", DAMAGE.values(), ids=DAMAGE)
+def test_a_damaged_pack_is_named_and_computed_again(lab, damage):
+    lab.run(methods=TEAM)
+    before = lab.bytes()
+    pack = max(Path("out/store/packs").iterdir(), key=lambda path: path.stat().st_size)
+    pack.write_bytes(damage(pack.read_bytes()))
+    assert f"{pack} is damaged" in lab.cli("status", "out")
+    assert f"{pack} is damaged" in lab.run()
+    assert lab.bytes() == before
+    assert "damaged" not in lab.run()
+
+
+@pytest.mark.parametrize("name", ["store/plan.json", "store/format.json", "study.json"])
+def test_damaged_bookkeeping_is_written_again(lab, name):
+    lab.run()
+    before = lab.snapshot("out")
+    Path("out", name).write_text('{"for')
+    assert "1 of 1 fit done" in lab.cli("status", "out")
+    assert "0 to run" in lab.run()
+    assert lab.snapshot("out") == before
+
+
+def test_a_second_run_may_join_the_same_study_but_not_bring_another(lab):
+    lab.run(output="whole", methods=TEAM)
+    lab.forget()
+    first = start(lab, "--jobs", 1, pause=0.05)
+    lab.wait_for(lab.log)
+    first.send_signal(signal.SIGSTOP)
+    described = Path("out/study.json").read_bytes()
+    assert "in use by a run of another config" in lab.run("--set", "seed=1", status=2)
+    assert Path("out/study.json").read_bytes() == described
+    second = start(lab, "--jobs", 1, pause=0.02)
+    first.send_signal(signal.SIGCONT)
+    assert (first.wait(), second.wait()) == (0, 0)
+    assert lab.bytes() == lab.bytes("whole")
+
+
+def test_shards_that_start_together_share_a_new_folder(lab):
+    lab.run(output="whole", methods=TEAM)
+    shards = [start(lab, "--jobs", 1, "--shard", f"{number}/3") for number in (1, 2, 3)]
+    assert [shard.wait() for shard in shards] == [0, 0, 0]
+    assert "0 to run" in lab.run()
+    assert lab.bytes() == lab.bytes("whole")
+
+
+@pytest.mark.parametrize("name", ["thesis.tex", "errors.csv", "study.json", "store/goods.txt"])
+def test_a_folder_with_other_files_is_refused_untouched(lab, name):
+    Path("out", name).parent.mkdir(parents=True)
+    Path("out", name).write_text("{}")
+    assert "holds other files" in lab.run(status=2)
+    assert lab.snapshot("out") == {Path("out", name): b"{}"}
+
+
+def test_a_folder_that_cannot_be_written_is_refused(lab, monkeypatch):
+    assert "is a file" in lab.run(output="toys.py/out", status=2)
+    Path("locked").mkdir(0o500)
+    if os.access("locked", os.W_OK):  # root may write anywhere
+        monkeypatch.setattr(os, "access", lambda path, mode: False)
+    assert "cannot be written" in lab.run(output="locked/out", status=2)
+    assert lab.log() == []
+
+
+def test_a_newer_format_is_refused_untouched(lab):
+    lab.run()
+    path = Path("out/study.json")
+    path.write_text(json.dumps(json.loads(path.read_text()) | {"format": 2}))
+    before = lab.snapshot("out")
+    assert "upgrade simstudy" in lab.run(status=2)
+    for command in (["status"], ["report"], ["export"], ["merge", "new"]):
+        assert "upgrade simstudy" in lab.cli(*command, "out", status=2)
+    with pytest.raises(ValueError, match="format 2"):
+        simstudy.load("out")
+    assert lab.snapshot("out") == before
+
+
+@pytest.mark.parametrize("loss", ["store", "store/packs"])
+def test_tables_that_the_store_cannot_rebuild_are_moved_aside(lab, loss):
+    lab.run(replicates=3)
+    before = lab.bytes()
+    shutil.rmtree(Path("out", loss))
+    assert "out/previous/1" in lab.run(replicates=1)
+    assert (lab.bytes("out/previous/1"), len(lab.table())) == (before, 1)
+
+
+def test_a_state_comes_back_bit_for_bit_and_holds_no_object(tmp_path):
+    state = {
+        "matrix": np.random.default_rng(0).random((3, 4)).astype(np.float32).T,
+        "empty": np.empty((0, 2), np.uint16),
+        "text": np.array("two\nlines"),
+        "flag": np.array(True),
+    }
+    Store(tmp_path).add([Record("a", {}, b"first"), Record("b", {}, encode_state(state))])
+    restored = decode_state(Store(tmp_path).record("b").state)
+    for name, array in state.items():
+        np.testing.assert_array_equal(restored[name], array, strict=True)
+    with pytest.raises(TypeError, match="not an array of numbers"):
+        encode_state({"model": np.array([object()])})

@@ -1,0 +1,286 @@
+"""Users' own code: how it is found, and how its faults stay its own."""
+
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import simstudy
+from simstudy.config.resolve import load_study
+from simstudy.config.sources import fingerprint
+from simstudy.study.planner import make_plan
+
+FAULTS = {
+    "raise": "ValueError: no good: <object object at 0x...> (toys.py, line ",
+    "exit": "SystemExit: 3",
+    "none": "fit returned None",
+    "nan": "NaN",
+    "shape": "shape (50, 2)",
+    "quit": "the worker exited with status 7",
+    "segfault": "the worker was killed by signal 11",
+    "pdf-quit": "the worker exited with status 7",
+}
+
+
+def level(**options):
+    return {"name": "toys.py:Level", **options}
+
+
+def second_least(values):
+    return float(np.sort(values)[1])
+
+
+def test_a_faulty_fit_fails_alone_and_is_tried_again(lab, monkeypatch):
+    lab.run(output="clean", replicates=12)
+    clean = lab.table("clean")
+    unlucky = clean["first"].idxmin()
+    faulty = [level(label=f, fault=f, below=second_least(clean["first"])) for f in FAULTS]
+    printed = lab.run(methods=faulty, replicates=12, status=1)
+    assert printed.count("Failed: ") == len(FAULTS)
+    for fault, rows in lab.table().groupby("method"):
+        rows = rows.set_index("replicate")
+        assert list(rows.index[rows.status == "failed"]) == [unlucky], fault
+        assert FAULTS[fault] in rows.message[unlucky]
+        assert list(rows.test_error.drop(unlucky)) == list(clean.test_error.drop(unlucky))
+    assert "88 of 96 fits done, 8 failed, 0 missing" in lab.cli("status", "out")
+
+    lab.forget()
+    monkeypatch.setenv("TOY_MENDED", "1")
+    lab.run(status=1)
+    assert len(lab.log("fit")) == len(FAULTS)
+    assert set(lab.table().query("status == 'failed'").method) == {"none", "nan", "shape"}
+
+
+@pytest.mark.parametrize("fault", ["hang", "pdf-hang"])
+def test_a_fit_past_its_timeout_fails_alone(lab, fault):
+    lab.run(output="clean", replicates=6)
+    below = second_least(lab.table("clean")["first"])
+    lab.run(methods=level(fault=fault, below=below, timeout=1.5), replicates=6, status=1)
+    assert list(lab.table().message.dropna()) == ["it took longer than the timeout of 1.5 s"]
+    assert lab.gone(int(lab.log("hanging")[0].split()[1]))
+
+
+@pytest.mark.parametrize("fault", ["raise", "segfault"])
+def test_a_faulty_member_fails_alone_and_later_joins_the_average(lab, monkeypatch, fault):
+    team = {"name": "toys.py:Team", "networks": 12, "average": True}
+    lab.run(output="clean", methods=team)
+    clean = lab.table("clean")[:-1]
+    below = second_least(clean.train_error)
+    lab.run(methods=team | {"fault": fault, "below": below}, status=1)
+    errors = lab.table()
+    assert list(errors.status[:-1] == "failed") == list(clean.train_error < below)
+    assert errors.level.iloc[-1] == pytest.approx(clean.level[clean.train_error >= below].mean())
+    monkeypatch.setenv("TOY_MENDED", "1")
+    lab.run()
+    assert lab.bytes() == lab.bytes("clean")
+
+
+def test_failures_show_while_the_run_goes_on(lab):
+    methods = [level(label="A", fault="raise"), level(label="B", fault="exit"), level(fault="hang")]
+    process = lab.start("run", lab.config(methods=methods), "--jobs", 2)
+    shown = (line for line in process.stderr if line.startswith("Failed: "))
+    assert {next(shown)[8], next(shown)[8]} == {"A", "B"}
+    assert process.poll() is None
+    process.terminate()
+    process.wait()
+
+
+def test_a_density_that_kills_its_worker_spoils_no_other(lab):
+    printed = lab.run(densities=["toys.py:Flat", "toys.py:Deadly"], status=1)
+    assert "the baselines of Deadly" in printed
+    assert list(lab.table().status) == ["failed", "ok"]
+
+
+def test_a_failed_calibration_fails_the_rows_that_need_it(lab):
+    Path("far.py").write_text(
+        "class Far:\n"
+        "    def pdf(self, x): return x[:, 0] * 0 + 1e-12\n"
+        "    def sample(self, n, rng): return rng.random((n, 2)) * 1e6\n"
+    )
+    lab.run(densities="far.py:Far", methods=["KDE", "toys.py:Level"], status=1)
+    errors = lab.table()
+    assert list(errors.status) == ["failed", "ok"]
+    assert errors.message[0].startswith("the calibration failed: ValueError: cross-validation")
+
+
+def test_mutation_and_global_seeds_harm_nothing(lab):
+    densities = [{"name": "toys.py:Flat", "tilt": 1}, "toys.py:Careless"]
+    lab.run(output="alone", densities=densities, replicates=4)
+    lab.run(densities=densities, replicates=4, methods=["toys.py:Vandal", "toys.py:Level"])
+    lab.run(output="again", jobs=2)
+    alone, errors = lab.table("alone"), lab.table()
+    beside = errors.query("method == 'Level'").reset_index()[alone.columns]
+    pd.testing.assert_frame_equal(beside, alone)
+    assert (errors["first"].nunique(), errors.noise.nunique()) == (8, 8)
+    assert lab.bytes() == lab.bytes("again")
+
+
+def test_workers_have_one_thread_and_diagnostics_stay_text(lab, monkeypatch):
+    monkeypatch.setenv("OPENBLAS_NUM_THREADS", "2")
+    lab.run(methods="toys.py:Spy")
+    row = lab.table().iloc[0]
+    assert (row.threads, row.status, row.diagnostic_status) == (1, "ok", "'=1+1")
+
+
+def test_an_edit_refits_that_method_alone_on_the_same_samples(lab):
+    lab.run(methods=["toys.py:Level", "toys.py:Team"], replicates=2)
+    before, fits = lab.bytes(), lab.log("fit")
+    lab.forget()
+    source = Path("toys.py")
+    source.write_text(source.read_text().replace("class Level:", "class Level:  # a comment"))
+    lab.run()
+    assert (lab.log(), lab.bytes()) == (fits, before)
+
+
+SOURCE = """
+import math
+SCALE = 1
+def helper(): return 2
+class Base:
+    pass
+class Mine(Base):
+    def fit(self): return helper()
+class Other:
+    size = 3
+"""
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "matters"),
+    [
+        ("size = 3", "size = 4", False),
+        ("class Other:", "class Third: pass\n\n\nclass Other:", False),
+        ("return 2", "return 3", True),
+        ("pass", "size = 1", True),
+        ("SCALE = 1", "SCALE = 2", True),
+        ("import math", "import cmath as math", True),
+    ],
+)
+def test_a_fingerprint_covers_what_the_class_can_reach(old, new, matters):
+    prints = {fingerprint({"m.py": s}, "m.py", "Mine") for s in (SOURCE, SOURCE.replace(old, new))}
+    assert len(prints) == 1 + matters
+
+
+@pytest.mark.parametrize(
+    "reach", ["def helper(): return globals()['Other']", "def helper(): return 2\n@helper"]
+)
+def test_a_fingerprint_covers_what_the_class_may_reach_indirectly(reach):
+    source = "class Mine: f = helper\n" + reach + "\nclass Other: size = 3"
+    prints = {fingerprint({"m.py": s}, "m.py", "Mine") for s in (source, source.replace("3", "4"))}
+    assert len(prints) == 2
+
+
+CONSTANT = """
+from {} import LEVEL
+class Constant:
+    def fit(self, x, rng): return self
+    def pdf(self, x): return x[:, 0] * 0 + LEVEL
+"""
+
+
+@pytest.mark.parametrize(
+    ("name", "main", "helper", "imported"),
+    [
+        ("code/random.py:Constant", "code/random.py", "code/levels.py", "levels"),
+        ("mine:Constant", "mine.py", "tools/levels.py", "tools.levels"),
+        ("pack.mine:Constant", "pack/mine.py", "pack/levels.py", ".levels"),
+    ],
+)
+def test_an_edit_to_an_imported_file_counts(lab, name, main, helper, imported):
+    Path(helper).parent.mkdir()
+    Path(main).write_text(CONSTANT.format(imported))
+    for value in (3, 4):
+        Path(helper).write_text(f"LEVEL = {value}")
+        lab.run(methods=name)
+        assert lab.table().test_error[0] == (value - 1) ** 2
+
+
+def test_an_edit_to_a_package_on_the_path_counts(lab, monkeypatch):
+    package = Path("elsewhere/own_package")
+    package.mkdir(parents=True)
+    (package / "__init__.py").write_text("__version__ = '1'" + CONSTANT.format(".levels"))
+    monkeypatch.syspath_prepend(lab.path / "elsewhere")
+    monkeypatch.setenv("PYTHONDONTWRITEBYTECODE", "1")
+    for value in (3, 40):
+        (package / "levels.py").write_text(f"LEVEL = {value}")
+        lab.run(methods="own_package:Constant")
+        assert lab.table().test_error[0] == (value - 1) ** 2
+
+
+def test_plug_ins_are_found_beside_the_config_and_a_move_changes_nothing(lab):
+    here = make_plan(load_study(lab.config()))
+    Path("moved").mkdir()
+    for name in ("study.yaml", "toys.py"):
+        shutil.move(name, "moved")
+    assert make_plan(load_study("moved/study.yaml")).identity == here.identity
+
+
+@pytest.mark.parametrize(
+    ("source", "message"),
+    [("class A(:", "SyntaxError"), ("\n1 / 0", "division by zero (bad.py, line 2)")],
+)
+def test_a_file_that_cannot_be_imported_is_bad_input(lab, source, message):
+    Path("bad.py").write_text(source)
+    assert message in lab.run(methods="bad.py:A", status=2)
+
+
+def test_scikit_learn_estimators_work_unwrapped_and_repeat(lab):
+    from sklearn.neighbors import KernelDensity
+
+    options = {"bandwidth": 0.3, "kernel": "epanechnikov"}
+    methods = [
+        {"name": "sklearn.neighbors:KernelDensity", **options},
+        {"name": "sklearn.mixture.GaussianMixture", "n_components": 5},
+        {"name": "KDE", "bandwidth": 0.3},
+    ]
+    lab.run(methods=methods, sample_sizes=60)
+    lab.run(output="again")
+    errors = lab.table().set_index("method").test_error
+    assert errors["KernelDensity"] == pytest.approx(errors["KDE"], rel=1e-5)
+    assert lab.bytes() == lab.bytes("again")
+    x = np.random.default_rng(0).random((30, 2))
+    fitted = simstudy.estimator(methods[0]["name"], **options).fit(x, np.random.default_rng(0))
+    assert list(fitted.pdf(x)) == list(np.exp(KernelDensity(**options).fit(x).score_samples(x)))
+
+
+def test_own_functionals_and_regressors_go_through_the_same_runner(lab):
+    methods = ["sklearn.linear_model:LinearRegression", "chaos"]
+    keys = {"densities": None, "dimensions": 8, "sample_sizes": 2000, "test_size": 500}
+    lab.run(functionals="toys.py:Endpoint", methods=methods, **keys)
+    errors = lab.table()
+    assert (errors.test_error < 0.05 * errors.zero_error).all()
+
+
+def test_a_plug_in_can_be_part_of_a_mixture(lab):
+    parts = [{"name": "toys.py:Flat", "tilt": 1}, "toys.py:Careless"]
+    lab.run(densities={"name": "mixture", "components": parts}, test_size=20000)
+    # f = x + 1/2, so E f(X)^2 is the integral of its cube.
+    assert lab.table().zero_error[0] == pytest.approx(1.25, rel=0.02)
+
+
+def test_a_class_from_a_notebook_runs_and_a_dict_keeps_no_files(lab):
+    height = 3
+
+    class Local:
+        def fit(self, x, rng):
+            return self
+
+        def pdf(self, x):
+            return np.full(len(x), height)
+
+    config = {"densities": "toys.py:Flat", "dimensions": 1, "sample_sizes": 5, "test_size": 9}
+    before = set(lab.path.iterdir())
+    errors = simstudy.run(config | {"methods": [{"name": Local, "label": "NA"}]}, jobs=1)
+    assert (errors.method[0], errors.test_error[0]) == ("NA", 4)
+    assert set(lab.path.iterdir()) == before
+
+
+@pytest.mark.parametrize(
+    ("density", "status", "message"),
+    [("Flat", 0, ": ok"), ("Heavy", 1, "mass"), ("Skewed", 1, "sample"), ("Headstrong", 1, "rng")],
+)
+def test_check_catches_a_planted_error(lab, density, status, message):
+    config = lab.config(densities=f"toys.py:{density}")
+    assert message in lab.cli("check", config, status=status).splitlines()[1]
