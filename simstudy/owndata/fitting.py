@@ -64,6 +64,13 @@ class Problem:
             low, high = np.quantile(column, [0.05, 0.95])
             if step > 1e-4 * np.ptp(column):
                 notes.append(f"column '{name}' has ties; taken as rounded to steps of {step:.4g}")
+            values, counts = np.unique(column, return_counts=True)
+            if counts.max() > max(5, 0.05 * len(column)) and step < 1e-3 * np.ptp(column):
+                notes.append(
+                    f"{counts.max()} rows of column '{name}' are exactly "
+                    f"{values[counts.argmax()]:g}; such an atom has no density, and inflates the "
+                    "likelihood"
+                )
             if high - low < 0.05 * np.ptp(column):
                 notes.append(
                     f"90% of column '{name}' lies in under 5% of its range, which blurs the "
@@ -119,9 +126,8 @@ def _rounding_step(column: Array) -> float:
 def _mass_in_cube(estimate: object, dimension: int) -> float:
     """The integral of an estimate's positive part, which is 1 for all but the paper's methods."""
     if isinstance(estimate, KernelEstimate) and estimate.kernel.order < 2:
-        return float(
-            estimate.kernel.mass_in_cube(estimate.sample[:20_000], estimate.bandwidth).mean()
-        )
+        centres = estimate.sample[:20_000]  # in random order, and enough for 0.5%
+        return float(estimate.kernel.mass_in_cube(centres, estimate.bandwidth).mean())
     if isinstance(estimate, KernelEstimate | Member | Average):
         from scipy.stats import qmc
 

@@ -18,7 +18,7 @@ from simstudy.owndata.layout import Layout, Row, clean_name, find_layout, is_bla
 MAX_BYTES = 2**30
 MAX_LINE = 2**20
 HEAD_LINES = 200
-CHUNK_CELLS = 2**16
+CHUNK_CELLS = 2**12
 
 
 @dataclass(frozen=True)
@@ -139,8 +139,29 @@ class _Reader:
             raise InputError("a column was asked for twice")
         self._note_left_out([j for j in range(len(names)) if j not in chosen], bool(columns))
         mark = self.dialect.decimal or self._decimal_mark(chosen)
+        values, lines = (mark == "." and self._plain(chosen)) or self._cell_by_cell(chosen, mark)
+        # Adding 0 turns -0 into 0, so that both give the same model.
+        return Table([names[j] for j in chosen], values + 0.0, lines, self.notes)
+
+    def _plain(self, chosen: Sequence[int]) -> tuple[Array, Array] | None:
+        """Values and their lines, many times faster, if every line is full of plain numbers."""
+        first, delimiter = self.layout.header_line, self.layout.delimiter
+        lines = np.arange(first, sum(1 for _ in self._text())) + 1
+        if next(self._rows(), None) is None:
+            return None
+        try:
+            values = np.loadtxt(
+                self._text(), delimiter=delimiter, comments=None, skiprows=first, ndmin=2
+            )
+        except ValueError:
+            return None
+        if values.shape != (len(lines), len(self.layout.names)) or not np.isfinite(values).all():
+            return None
+        return values[:, chosen], lines
+
+    def _cell_by_cell(self, chosen: Sequence[int], mark: str) -> tuple[Array, Array]:
         rows, blocks, lines = self._rows(), [], []
-        while chunk := list(islice(rows, 1 + CHUNK_CELLS // len(names))):
+        while chunk := list(islice(rows, 1 + CHUNK_CELLS // len(self.layout.names))):
             cells = [[row[j] for _, row in chunk] for j in chosen]
             block = np.column_stack([numerals.parse(column, mark) for column in cells])
             if not np.isfinite(block).all():
@@ -151,8 +172,7 @@ class _Reader:
             raise InputError("the file has a header but no rows of numbers")
         if self.blank_rows:
             self.notes.append(f"skipped {self.blank_rows} blank row(s)")
-        values = np.concatenate(blocks) + 0.0  # so that -0 and 0 give the same model
-        return Table([names[j] for j in chosen], values, np.concatenate(lines), self.notes)
+        return np.concatenate(blocks), np.concatenate(lines)
 
     def _note_left_out(self, others: list[int], selected: bool) -> None:
         names = self.layout.names

@@ -10,7 +10,7 @@ import simstudy
 from simstudy.contracts import Sized
 from simstudy.estimators import BUILTIN
 
-QUICK = {name: {"networks": 3, "epochs": 60} for name in ("SD", "FD")}
+QUICK = {name: {"networks": 3, "epochs": 60, "budget": 10_000} for name in ("SD", "FD")}
 OF_MASS_ONE = sorted(BUILTIN.keys() - {"KDE", "SD", "FD"})
 SAMPLE = np.random.default_rng(0).beta(2, 2, (400, 2))
 POINTS = np.random.default_rng(1).random((5000, 2))

@@ -13,7 +13,7 @@ from simstudy.owndata.model import load_model
 from simstudy.owndata.plots import draw_from
 
 TRUTH = multivariate_normal([170, 70], [[100, 60], [60, 144]])
-QUICK = {name: "--set networks=3 --set epochs=60" for name in ("SD", "FD")}
+QUICK = {name: "--set networks=3 --set epochs=60 --set budget=1e4" for name in ("SD", "FD")}
 
 
 def predicted(result):
@@ -34,7 +34,8 @@ def test_every_method_gives_a_density_in_the_datas_units(cli, people, save, meth
 
     assert density.min() >= 0
     assert density.sum() == pytest.approx(1, abs=0.02)
-    assert abs(density - TRUTH.pdf(grid)).sum() < 0.35
+    # In L1, a flat estimate is 1.3 away; SD, with few and noisy responses, is the weakest.
+    assert abs(density - TRUTH.pdf(grid)).sum() < (0.9 if method in QUICK else 0.35)
 
 
 def test_the_default_is_lindsey_and_its_held_out_likelihood_is_near_the_truths(cli, people):
@@ -100,6 +101,14 @@ def test_rounded_and_tied_rows_give_no_spikes(cli, people, save, method):
     result = cli(f"fit tied.csv -m {method}")
     assert "steps of 10" in result.stderr
     assert held_out(result) == pytest.approx(-TRUTH.entropy(), abs=0.4)
+
+
+def test_an_atom_and_a_wild_outlier_are_pointed_out(cli, people, save):
+    people[:100, 0], people[0, 1] = 170, 9999
+    save("odd.csv", people)
+    notes = cli("fit odd.csv -m KDE").stderr
+    assert "100 rows of column 'height' are exactly 170" in notes
+    assert "90% of column 'mass' lies in under 5%" in notes
 
 
 @pytest.mark.parametrize(

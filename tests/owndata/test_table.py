@@ -133,7 +133,9 @@ def test_numbers_survive_writing_and_reading_across_chunks(read, monkeypatch):
     text = stream.getvalue().decode()
 
     assert read(text).names == ["'=cmd()", 'a, "b"']
-    assert_array_equal(read(text).values, values)
+    for found in read(text), read(text + "\n"):  # a blank line rules out the fast way
+        assert_array_equal(found.values, values)
+        assert_array_equal(found.lines, np.arange(2, 5002))
     with pytest.raises(InputError, match="line 5002"):
         read(text + "1,\n")
 
