@@ -8,7 +8,7 @@ from typing import Any, ClassVar, TypeVar, get_args
 import numpy as np
 from numpy.random import Generator
 from numpy.typing import ArrayLike
-from pydantic import BaseModel, BeforeValidator, Field
+from pydantic import BaseModel, BeforeValidator, Field, model_validator
 
 from simstudy.contracts import Array, Options
 
@@ -83,7 +83,19 @@ def check_coordinates(coordinates: Sequence[int], dimension: int) -> None:
         raise ValueError(f"a coordinate occurs twice in {list(coordinates)}")
 
 
-class Group(Options):
+class Part(Options):
+    """A mapping inside a density's options."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _knows_its_keys(cls, options: Any) -> Any:
+        if not isinstance(options, dict):
+            return options
+        what = f"option of {options['name']}" if "name" in options else "option"
+        return {choose(key, list(cls.model_fields), what): options[key] for key in options}
+
+
+class Group(Part):
     """A term that joins some coordinates, and perhaps their shifted copies."""
 
     coordinates: tuple[int, ...] = Field(min_length=1)
@@ -128,21 +140,18 @@ def choose(name: object, choices: Sequence[str], what: str) -> str:
 
 def by_name(union: Any, what: str) -> BeforeValidator:
     """Read `rough` or `{name: beta, a: 2, b: 5}` as the member of a union that has this name."""
-    classes = {
-        name: member
+    names = [
+        name
         for member in get_args(union)
         for name in get_args(member.model_fields["name"].annotation)
-    }
+    ]
 
     def read(value: Any) -> Any:
         if isinstance(value, BaseModel):
             return value
         options = value if isinstance(value, dict) else {"name": value}
         if "name" not in options:
-            raise ValueError(f"a {what} needs a name, one of {', '.join(classes)}")
-        name = choose(options["name"], list(classes), what)
-        for key in options:
-            choose(key, list(classes[name].model_fields), f"option of {name}")
-        return {**options, "name": name}
+            raise ValueError(f"a {what} needs a name, one of {', '.join(names)}")
+        return {**options, "name": choose(options["name"], names, what)}
 
     return BeforeValidator(read)

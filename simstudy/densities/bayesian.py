@@ -13,11 +13,12 @@ import numpy as np
 from numpy.random import Generator
 from pydantic import BeforeValidator, Field, ValidationInfo, field_validator, model_validator
 
-from simstudy.contracts import Array, Options
+from simstudy.contracts import Array
 from simstudy.densities.base import (
     MAX_DIMENSION,
     CubeDensity,
     Listed,
+    Part,
     by_name,
     check_coordinates,
     choose,
@@ -38,7 +39,7 @@ _GRAPHS: dict[str, Callable[[int], int]] = {
 }
 
 
-class Mixing(Options):
+class Mixing(Part):
     """(1 - s) h(x) + s h(1 - x)."""
 
     name: Literal["mixing"]
@@ -55,7 +56,7 @@ class Mixing(Options):
         return np.where(mirrored, 1 - x, x)
 
 
-class Shifting(Options):
+class Shifting(Part):
     """h, squeezed onto an interval of length 1 - shift that starts at shift * s."""
 
     name: Literal["shifting"]

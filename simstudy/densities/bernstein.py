@@ -102,7 +102,7 @@ def _weights(shape: tuple[int, ...]) -> Array:
 
 
 def elimination_order(factors: Sequence[Degrees]) -> list[int]:
-    """Always eliminate the coordinate whose factors have the smallest product; refuse a large one."""
+    """Take next the coordinate whose factors have the smallest product; refuse a large one."""
     around: dict[int, list[Degrees]] = {}
     for factor in factors:
         for j in factor:

@@ -41,7 +41,7 @@ def problems(truth: Truth, rng: Generator) -> list[str]:
 
 
 def _misbehaviour(truth: Truth, pilot: Array, rng: Generator) -> Iterator[str]:
-    seed = rng.integers(2**63)
+    seed = int(rng.integers(2**63))
     first, again, other = (truth.sample(64, np.random.default_rng([seed, k])) for k in (0, 0, 1))
     if not np.array_equal(first, again):
         yield "sample gave two samples for one seed: it must draw from its argument rng alone"
@@ -73,7 +73,7 @@ def _disagreement(truth: Truth, pilot: Array, rng: Generator) -> Iterator[str]:
     p = expit(log_odds - log_mass)
     residuals = drawn - p
     excess, fault = max(
-        *_bin_findings(residuals, ranks, p), _product_finding(residuals, 2 * ranks - 1)
+        *_bin_findings(residuals, ranks, f, p), _product_finding(residuals, 2 * ranks - 1)
     )
     if excess > 1:
         yield f"sampler and pdf disagree {fault}"
@@ -105,11 +105,12 @@ def _mass_excess(residuals: Array) -> float:
     return float(_excess(residuals.sum(), halves.shape[1] * halves.var(axis=1).sum()))
 
 
-def _bin_findings(residuals: Array, ranks: Array, p: Array) -> Iterator[Finding]:
-    """Test bins of each coordinate, and bins of p, which show detail of the pdf at any scale."""
-    places = {f"in the margin of coordinate {j}": u for j, u in enumerate(ranks.T)}
-    places["on the height of the density"] = p
-    for fault, u in places.items():
+def _bin_findings(residuals: Array, ranks: Array, f: Array, p: Array) -> Iterator[Finding]:
+    """Test bins of each coordinate, and of f and p, which show detail of the pdf at any scale."""
+    heights = np.searchsorted(np.quantile(f, np.arange(1, 256) / 256), f) / 256
+    places = [(f"in the margin of coordinate {j}", u) for j, u in enumerate(ranks.T)]
+    places += [("on the height of the density", u) for u in (heights, p)]
+    for fault, u in places:
         bins = np.minimum(u * 256, 255).astype(np.intp)
         sums = np.array([np.bincount(bins, w, 256) for w in (residuals, residuals**2)])
         for width in (1, 4, 16, 64):

@@ -65,7 +65,7 @@ class Interaction(_Potential):
 
 
 class Table(_Potential):
-    """The Bernstein polynomial of a table: a smoothed version of the table, exact at its corners."""
+    """The Bernstein polynomial of a table: the table smoothed, and exact at its corners."""
 
     name: Literal["table"]
     values: list[Any]

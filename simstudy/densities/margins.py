@@ -11,8 +11,8 @@ from typing import Annotated, Any, Literal, Protocol, Self
 import numpy as np
 from pydantic import Field, NonNegativeFloat, model_validator
 
-from simstudy.contracts import Array, Options
-from simstudy.densities.base import by_name
+from simstudy.contracts import Array
+from simstudy.densities.base import Part, by_name
 
 PATH_SEED = 15252
 PATH_STEPS = 2**21
@@ -158,7 +158,7 @@ def _brownian(path_seed: int, coordinate: int, tapered: bool) -> Factor:
     return _through(heights)
 
 
-class Uniform(Options):
+class Uniform(Part):
     """The constant 1."""
 
     name: Literal["uniform"]
@@ -167,7 +167,7 @@ class Uniform(Options):
         return Tilted(0.0)
 
 
-class Ramp(Options):
+class Ramp(Part):
     """1 + slope (2x - 1)."""
 
     name: Literal["ramp"]
@@ -178,7 +178,7 @@ class Ramp(Options):
         return Tilted(-1 / dimension if self.slope is None else -self.slope)
 
 
-class Cusp(Options):
+class Cusp(Part):
     """Square-root cusps at 1/4 and 3/4, of height 1/(2d): the margin of the paper's copula."""
 
     name: Literal["cusp"]
@@ -187,7 +187,7 @@ class Cusp(Options):
         return Cusps(dimension)
 
 
-class Brownian(Options):
+class Brownian(Part):
     """exp(B(x)) (`rough`) or exp(B(x)) x (1 - x) (`bump`). Each coordinate has its own path B."""
 
     name: Literal["rough", "bump"]
@@ -198,7 +198,7 @@ class Brownian(Options):
         return Lazy(_brownian, self.path_seed, coordinate, self.name == "bump")
 
 
-class Linear(Options):
+class Linear(Part):
     """Straight lines through given heights, scaled to mass 1."""
 
     name: Literal["linear"]
@@ -216,7 +216,7 @@ class Linear(Options):
         return Lazy(_through, tuple(height / top for height in self.heights))
 
 
-class Normal(Options):
+class Normal(Part):
     """A normal density, cut to [0, 1] and scaled to mass 1."""
 
     name: Literal["normal"]
@@ -229,13 +229,13 @@ class Normal(Options):
         return Lazy(TruncatedNormal, self.mean, self.sd)
 
 
-class Beta(Options):
+class Beta(Part):
     """x^(a - 1) (1 - x)^(b - 1), scaled to mass 1. With a, b >= 1 it is bounded."""
 
     name: Literal["beta"]
-    a: float = Field(2, ge=1, le=1000)
+    a: float = Field(2.0, ge=1, le=1000)
     """The first shape parameter."""
-    b: float = Field(2, ge=1, le=1000)
+    b: float = Field(2.0, ge=1, le=1000)
     """The second shape parameter."""
 
     def at(self, coordinate: int, dimension: int) -> Factor:

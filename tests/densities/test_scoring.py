@@ -1,0 +1,258 @@
+import tracemalloc
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+from scipy import stats
+
+from simstudy.densities import scoring
+from simstudy.densities.target import DensityTarget
+
+METRICS = ["ise", "l1", "hellinger", "kl", "mass", "negative_mass"]
+
+
+def estimate(pdf):
+    return SimpleNamespace(pdf=pdf)
+
+
+def constant(value):
+    return estimate(lambda x: np.full(len(x), value))
+
+
+class Half:
+    """2 where x_0 < 1/2, and 0 on the rest of the square."""
+
+    def pdf(self, x):
+        return 2.0 * (x[:, 0] < 0.5)
+
+    def sample(self, n, rng):
+        return rng.random((n, 2)) * [0.5, 1]
+
+
+class Normal:
+    support = (-np.inf, np.inf)
+
+    def __init__(self, mean=100.0):
+        self.mean = mean
+
+    def pdf(self, x):
+        return stats.norm.pdf(x, self.mean, 3).prod(axis=1)
+
+    def sample(self, n, rng):
+        return rng.normal(self.mean, 3, (n, 2))
+
+
+@pytest.fixture
+def target(build):
+    return DensityTarget(build("NBs", 4), 4)
+
+
+TILTED = estimate(lambda x: 4 * x[:, 0] * x[:, 1] - 0.2)
+
+
+def test_columns_and_baselines_match_their_definitions(build, target, streams):
+    density, n = build("NBs", 4), scoring.BLOCK + 500
+    sizes = [scoring.BLOCK, 500]
+    x = np.concatenate([density.sample(m, streams("test", k)) for k, m in enumerate(sizes)])
+    f = density.pdf(x)
+    errors = (TILTED.pdf(x) - f) ** 2
+    scorer = target.scorer(n, [], streams)
+
+    row, zero, best = scorer.score([TILTED, constant(0), constant(f.mean())])
+
+    assert row == pytest.approx(
+        {"test_error": errors.mean(), "test_error_se": stats.sem(errors), "collapsed": False}, 1e-12
+    )
+    assert scorer.facts().baselines == pytest.approx(
+        {"zero": zero["test_error"], "constant": best["test_error"]}, rel=1e-12
+    )
+
+
+@pytest.mark.parametrize(("sd", "collapsed"), [(0, True), (0.9e-4, True), (1.1e-4, False)])
+def test_collapsed_means_a_tiny_spread_at_any_height(streams, sd, collapsed):
+    flat = estimate(lambda x: 1e6 + sd * np.sqrt(12) * x[:, 1])
+
+    (row,) = DensityTarget(Half(), 2).scorer(5000, [], streams).score([flat])
+
+    assert row["collapsed"] is collapsed
+
+
+def overwrite(x):
+    x[:] = 0
+
+
+@pytest.mark.parametrize(
+    ("pdf", "message"),
+    [
+        (lambda x: 1 / 0, "division by zero"),
+        (lambda x: np.where(x[:, 0] < 0.9, 1, np.nan), "returned NaN"),
+        (lambda x: np.full(len(x), -np.inf), "returned infinity"),
+        (lambda x: np.ones((len(x), 1)), "shape (999, 1), not (999,)"),
+        (lambda x: 1.0, "shape (), not (999,)"),
+        (lambda x: None, "returned NoneType"),
+        (lambda x: np.ones(len(x), complex), "complex128"),
+        (lambda x: np.full(len(x), 1e200), "too large"),
+        (overwrite, "read-only"),
+    ],
+)
+def test_a_faulty_estimate_fails_alone(target, streams, pdf, message):
+    (alone,) = target.scorer(999, ["l1"], streams).score([TILTED])
+
+    failure, row = target.scorer(999, ["l1"], streams).score([estimate(pdf), TILTED])
+
+    assert isinstance(failure, Exception) and message in str(failure)
+    assert row == alone
+
+
+def test_a_metric_changes_no_other_column(target, streams):
+    plain, one, every = (
+        target.scorer(70_000, metrics, streams).score([TILTED])[0]
+        for metrics in (["mse"], ["l1"], METRICS)
+    )
+
+    assert plain.items() < one.items() < every.items()
+
+
+def test_points_beyond_the_memory_bound_are_drawn_again_with_equal_results(
+    target, streams, monkeypatch
+):
+    monkeypatch.setattr(scoring, "BLOCK", 1000)
+    drawn = []
+
+    def counted(purpose, block):
+        drawn.append(purpose)
+        return streams(purpose, block)
+
+    roomy = target.scorer(100_000, ["l1"], counted)
+    expected = roomy.score([TILTED] * 2)
+    assert roomy.score([TILTED] * 2) == expected
+    assert drawn.count("test") == 100
+
+    monkeypatch.setattr(scoring, "KEPT_BYTES", 100_000)
+    tight = target.scorer(100_000, ["l1"], counted)
+    tracemalloc.start()
+    rows = tight.score([TILTED] * 2)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+
+    assert rows == expected
+    assert drawn.count("test") == 200
+    assert peak < 1_000_000  # all points would take 9.6 MB
+
+
+def assert_within_error(row, expected):
+    for metric, value in expected.items():
+        assert abs(row[metric] - value) <= 4 * row[f"{metric}_se"] + 1e-9, metric
+        assert row[f"{metric}_se"] < 0.01 * value + 1e-9, metric
+
+
+def test_metrics_count_the_places_where_the_truth_is_zero(streams):
+    scorer = DensityTarget(Half(), 2).scorer(100_000, METRICS, streams)
+    rising, crossing = estimate(lambda x: 1 + x[:, 0]), estimate(lambda x: 3 - 4 * x[:, 0])
+
+    first, second = scorer.score([rising, crossing])
+
+    affinity = 2 / 3 * np.sqrt(2) * (1.5**1.5 - 1)
+    divergence = np.log(2) - 2 * (1.5 * np.log(1.5) - 0.5)
+    assert_within_error(
+        first,
+        {"ise": 11 / 6, "l1": 5 / 4, "hellinger": 5 / 4 - affinity, "kl": divergence + 1 / 2}
+        | {"mass": 3 / 2, "negative_mass": 0},
+    )
+    assert_within_error(second, {"ise": 1 / 3, "l1": 1 / 2, "mass": 1, "negative_mass": 1 / 8})
+    assert np.isfinite(second["kl"])  # it is negative only where the truth is 0
+
+
+def test_metrics_are_exact_for_the_truth_and_for_constants(build, target, streams):
+    scorer = target.scorer(2000, METRICS, streams)
+
+    truth, zero, two = scorer.score([build("NBs", 4), constant(0), constant(2)])
+
+    assert [truth[m] for m in METRICS] == pytest.approx([0, 0, 0, 0, 1, 0], abs=1e-12)
+    assert [zero[m] for m in METRICS[1:]] == pytest.approx([1, 0.5, np.inf, 0, 0], abs=1e-12)
+    assert np.isnan(zero["kl_se"])
+    assert two["mass"] == pytest.approx(2, abs=1e-12)
+
+
+def test_metrics_against_the_uniform_density(build, streams):
+    scorer = DensityTarget(build("independent", 2), 2).scorer(20_000, ["ISE"], streams)
+
+    assert_within_error(scorer.score([estimate(lambda x: 2 * x[:, 0])])[0], {"ISE": 1 / 3})
+
+
+def test_metrics_for_a_density_that_uniform_points_never_meet(build, streams):
+    truth, other = (
+        build("independent", 12, margins={"name": "normal", "sd": sd}) for sd in (0.01, 0.011)
+    )
+    scorer = DensityTarget(truth, 12).scorer(100_000, ["hellinger", "kl", "mass"], streams)
+    affinity, divergence = (2.2 / 2.21) ** 6, 12 * (np.log(1.1) + 1 / 2.42 - 1 / 2)
+
+    (row,) = scorer.score([other])
+
+    assert_within_error(row, {"hellinger": 1 - affinity, "kl": divergence, "mass": 1})
+
+
+def test_metrics_on_an_unbounded_support(streams):
+    scorer = DensityTarget(Normal(), 2).scorer(100_000, ["l1", "hellinger", "mass"], streams)
+    distance = np.sqrt(2)  # in standard deviations
+
+    (row,) = scorer.score([Normal(103)])
+
+    l1, hellinger = 4 * stats.norm.cdf(distance / 2) - 2, 1 - np.exp(-(distance**2) / 8)
+    assert_within_error(row, {"l1": l1, "hellinger": hellinger, "mass": 1})
+
+
+@pytest.mark.parametrize("metric", ["test_error", "ise", "l1", "hellinger", "mass"])
+def test_standard_errors_match_the_spread_over_seeds(target, metric):
+    rows = [
+        target.scorer(
+            1000,
+            METRICS,
+            lambda purpose, _, s=s: np.random.default_rng([s, len(purpose)]),
+        ).score([TILTED])[0]
+        for s in range(200)
+    ]
+
+    spread = np.std([row[metric] for row in rows], ddof=1)
+
+    # A standard deviation of 200 numbers is itself off by about 5%.
+    assert np.mean([row[f"{metric}_se"] for row in rows]) == pytest.approx(spread, rel=0.2)
+
+
+def test_unknown_metric_is_refused_with_the_choices(target):
+    with pytest.raises(ValueError, match=r"Did you mean 'hellinger'.*negative_mass"):
+        target.check_metrics(["helinger"])
+
+
+def test_a_density_outside_the_cube_needs_a_support_only_for_integrals(streams):
+    density = Normal()
+    density.support = None
+    target = DensityTarget(density, 2)
+
+    assert target.scorer(100, [], streams).score([density])[0]["test_error"] == 0
+    with pytest.raises(ValueError, match=r"outside the unit cube.*support = \(low, high\)"):
+        target.check_metrics(["l1"])
+
+
+@pytest.mark.parametrize("support", [(1, 0), (0, [1, 2, 3]), "cube", 1, (0, np.nan)])
+def test_a_malformed_support_is_refused(support):
+    density = Normal()
+    density.support = support
+
+    with pytest.raises(ValueError, match=r"Normal.support must be \(low, high\)"):
+        DensityTarget(density, 2)
+
+
+def test_a_density_that_reuses_its_buffers_cannot_change_the_test_points(streams, monkeypatch):
+    monkeypatch.setattr(scoring, "BLOCK", 100)
+    points, values = np.empty((100, 2)), np.empty(100)
+
+    def pdf(x):
+        x *= 2
+        return np.add(x[:, 0], 0, out=values)
+
+    density = SimpleNamespace(pdf=pdf, sample=lambda n, rng: rng.random(out=points))
+    scorer = DensityTarget(density, 2).scorer(300, [], streams)
+    scorer.facts()
+
+    assert scorer.score([estimate(lambda x: 2 * x[:, 0])])[0]["test_error"] == 0
