@@ -1,21 +1,26 @@
-"""The report of a study: findings, figures and tables, made from an output folder's tables alone."""
+"""A study's report: findings, figures and tables, made from its output folder's tables alone."""
 
 from pathlib import Path
+
+from simstudy.report import files
 
 
 def write(folder: Path | str, *, figure_limit: int = 24) -> None:
     """Write report.html, figures/ and tables/ into an output folder.
 
-    Each kind of figure is drawn for at most `figure_limit` pairs of target and dimension.
+    Each kind of figure is drawn for at most `figure_limit` pairs of target and dimension. A report
+    that is intact and up to date is left as it is.
     """
+    folder = Path(folder)
+    source = files.fingerprint(folder, figure_limit)
+    if files.is_current(folder, source):
+        return
     # Imported here, so that commands which draw nothing do not wait for matplotlib.
     from simstudy.report.analysis import Analysis
     from simstudy.report.document import files_of
-    from simstudy.report.files import replace_files
     from simstudy.report.results import Results
 
-    folder = Path(folder)
-    replace_files(folder, files_of(Analysis(Results.read(folder)), figure_limit))
+    files.replace(folder, source, files_of(Analysis(Results.read(folder)), figure_limit))
 
 
 def terminal_table(folder: Path | str) -> str:

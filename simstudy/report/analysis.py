@@ -59,7 +59,7 @@ class Risks:
         rivals = self.runs & ~is_best
         beaten = self.against_best.difference.low > 0
         clear = (beaten | ~rivals).all(axis=1) & rivals.any(axis=1)
-        return is_best & clear[:, None] & self.is_loss
+        return is_best & clear[:, None] & np.isfinite(self.value) & self.is_loss
 
 
 @dataclass(frozen=True)
@@ -93,11 +93,13 @@ class Analysis:
 
     @cached_property
     def reference(self) -> int:
-        """Of the methods with results in the most settings, the best on those that they share."""
+        """Of the methods that meet a rival in the most settings, the best by geometric mean."""
         usable = inference.has_logarithm(self.risks.value)
-        widest = np.flatnonzero(usable.sum(axis=0) == usable.sum(axis=0).max())
-        shared = self.risks.value[usable[:, widest].all(axis=1)][:, widest]
-        return int(widest[np.log(shared).sum(axis=0).argmin()])
+        contests = usable[usable.sum(axis=1) > 1].sum(axis=0)
+        widest = np.flatnonzero(contests == contests.max())
+        logs = np.log(pd.DataFrame(self.risks.value).where(usable)[widest])
+        # Centred in each setting, since these methods need not share all of theirs.
+        return int(logs.sub(logs.mean(axis=1), axis=0).sum().idxmin())
 
     @cached_property
     def standings(self) -> list[Standing]:

@@ -7,12 +7,17 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
+TABLES = ("errors", "summary", "timings", "baselines", "rates", "curves")
 RECORD = "report-files.json"
 _OWN_NAME = re.compile(r"report\.html|(figures|tables)/[\w-]+\.\w+", re.ASCII)
 
 
 def _digest(content: bytes) -> str:
     return hashlib.sha256(content).hexdigest()[:16]
+
+
+def _file_digest(path: Path) -> str | None:
+    return _digest(path.read_bytes()) if path.is_file() else None
 
 
 def stems(labels: Sequence[str]) -> dict[str, str]:
@@ -27,29 +32,41 @@ def stems(labels: Sequence[str]) -> dict[str, str]:
     }
 
 
-def replace_files(folder: Path, files: Mapping[str, bytes]) -> None:
+def fingerprint(folder: Path, options: object) -> str:
+    """A digest of all that decides a report: the tables, this package's code and the options."""
+    code = Path(__file__).parent
+    inputs = [folder / "study.json", *(folder / f"{name}.csv" for name in TABLES)]
+    inputs += sorted([*code.rglob("*.py"), *code.glob("templates/*")])
+    parts = [options, *map(_file_digest, inputs)]
+    return _digest(repr(parts).encode())
+
+
+def is_current(folder: Path, source: str) -> bool:
+    made_from, listed = _record(folder)
+    return made_from == source and all(_file_digest(folder / n) == d for n, d in listed.items())
+
+
+def replace(folder: Path, source: str, files: Mapping[str, bytes]) -> None:
     """Write the files, and delete those of the last report that this one does not have.
 
     A file is deleted only if the record lists it with its present content, so one that the user
     added or edited stays.
     """
-    for name, digest in _recorded(folder).items():
-        path = folder / name
-        stale = name not in files and _OWN_NAME.fullmatch(name) and path.is_file()
-        if stale and _digest(path.read_bytes()) == digest:
-            path.unlink()
-    record = {name: _digest(files[name]) for name in sorted(files)}
+    for name, digest in _record(folder)[1].items():
+        if name not in files and _file_digest(folder / name) == digest:
+            (folder / name).unlink(missing_ok=True)
+    record = {"source": source, "files": {name: _digest(files[name]) for name in sorted(files)}}
     # The record goes first, so that an interrupted report leaves no file unlisted.
     for name, content in {RECORD: f"{json.dumps(record, indent=1)}\n".encode(), **files}.items():
-        path = folder / name
-        path.parent.mkdir(exist_ok=True)
-        draft = path.with_name(f".{path.name}.part")
-        draft.write_bytes(content)
-        draft.replace(path)
+        (folder / name).parent.mkdir(exist_ok=True)
+        (folder / name).write_bytes(content)
 
 
-def _recorded(folder: Path) -> dict[str, str]:
+def _record(folder: Path) -> tuple[str, dict[str, str]]:
+    """What the last report was made from, and its files. A damaged record lists nothing."""
     try:
-        return dict(json.loads((folder / RECORD).read_bytes()))
-    except (FileNotFoundError, TypeError, ValueError):
-        return {}
+        record = json.loads((folder / RECORD).read_bytes())
+        listed = dict(record["files"])
+        return record["source"], {n: d for n, d in listed.items() if _OWN_NAME.fullmatch(n)}
+    except (FileNotFoundError, KeyError, TypeError, ValueError):
+        return "", {}

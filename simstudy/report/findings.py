@@ -1,15 +1,20 @@
 """What the tables show, in sentences. Each is computed, and says no more than its numbers."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import partial
 from itertools import combinations
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from simstudy.contracts import Array
 from simstudy.report import text
 from simstudy.report.analysis import Analysis, Standing
+from simstudy.report.inference import has_logarithm
 from simstudy.report.results import Results
+
+_NAMED = 4
+"""The most methods whose numbers one sentence gives; the tables have the others."""
 
 
 class Finding(NamedTuple):
@@ -39,7 +44,7 @@ def _share(part: int, whole: int, noun: str) -> str:
     return f"{part:,} of {text.count(whole, noun)}"
 
 
-def _which(results: Results, chosen: Array, among: Array) -> str:
+def _which(results: Results, chosen: Any, among: Any) -> str:
     """Name some of the settings, if one or two of their columns tell them from the others."""
     frame = results.settings.to_frame(index=False)[among]
     chosen = chosen[among]
@@ -70,55 +75,72 @@ def completeness(analysis: Analysis) -> Iterator[Finding]:
     if failed := int((status == "failed").sum()):
         counts = (status == "failed").groupby(errors["method"]).agg(["sum", "size"])
         parts = [
-            f"{method} {bad:,} of {total:,}"
+            f"{bad:,} of {total:,} for {method}"
             for method, bad, total in counts.loc[analysis.results.methods].itertuples(name=None)
             if bad
         ]
         claim = f"{_share(failed, len(errors), 'fit').capitalize()} failed."
         detail = f"By method: {text.listing(parts)}."
         if (status == "ok").any():
-            detail += " They are left out of the results, which can flatter a method that fails on hard samples."
+            detail += (
+                " They are left out of the results, which can flatter a method that fails on "
+                "hard samples."
+            )
         yield Finding(claim, detail, warning=True)
 
 
-def _times(row: Standing, settings: int) -> str:
-    notes = (
-        []
-        if np.isnan(row.mean.low)
-        else [f"{text.number(row.mean.low)} to {text.number(row.mean.high)}"]
-    )
-    if len(row.ratios) < settings:
-        notes.append(f"on {text.count(len(row.ratios), 'setting')}")
-    return f"{row.method} {text.number(row.mean.value)}" + f" ({', '.join(notes)})" * bool(notes)
+def _times(row: Standing) -> str:
+    value, low, high = row.mean
+    interval = "" if np.isnan(low) else f" ({text.number(low)} to {text.number(high)})"
+    return f"{text.number(value)}{interval} for {row.method}"
+
+
+def _span(values: Array, form: Callable[[Any], str] = text.number) -> str:
+    return " to ".join(dict.fromkeys(map(form, (np.nanmin(values), np.nanmax(values)))))
 
 
 def _ranking(analysis: Analysis) -> Iterator[Finding]:
-    results, rows = analysis.results, analysis.standings
+    results, rows, value = analysis.results, analysis.standings, analysis.risks.value
     if not rows:
-        if len(results.methods) == 1:
-            risks = analysis.risks.value[np.isfinite(analysis.risks.value)]
-            low, high = text.number(risks.min()), text.number(risks.max())
-            span = low if low == high else f"between {low} and {high}"
-            yield Finding(f"The {_error(results)} of {results.methods[0]} is {span}.")
+        spans = [
+            f"{_span(value[:, m])} for {method}"
+            for m, method in enumerate(results.methods)
+            if np.isfinite(value[:, m]).any()
+        ]
+        yield Finding(f"The {_error(results)} is {text.listing(spans)}.")
         return
     reference = results.methods[analysis.reference]
-    settings = int((analysis.risks.value[:, analysis.reference] > 0).sum())
+    usable = has_logarithm(value)
+    settings = int((usable[:, analysis.reference] & (usable.sum(axis=1) > 1)).sum())
     scope = f"by geometric mean over {settings} settings"
     if settings == 1:
-        scope = "in the one setting" + " that it completed" * (len(results.settings) > 1)
-    if ahead := [row.method for row in rows if row.mean.value <= 1]:
+        scope = "in the one setting" + " with a comparison" * (len(results.settings) > 1)
+    apart = [m for m in results.methods if m not in {reference, *(row.method for row in rows)}]
+    scope += ", of the methods that can be compared" * bool(apart)
+    scope += ", with errors of exactly 0 left out" * bool((value == 0).any())
+    tied = [row.method for row in rows if row.mean.value == 1]
+    claim = f"{text.listing([reference, *tied])} {'share' if tied else 'has'} the lowest"
+    claim += f" {_error(results)} {scope}."
+    if ahead := [row.method for row in rows if row.mean.value < 1]:
         claim = (
-            f"{reference} is matched or beaten by {text.listing(ahead)}, by geometric mean of the "
-            f"{_error(results)} over the settings and replicates that they share."
+            f"{text.listing(ahead)} {'has' if len(ahead) == 1 else 'have'} a lower "
+            f"{_error(results)} than {reference}, by geometric mean over the settings and "
+            "replicates that they share."
         )
+
+    named = rows if len(rows) <= _NAMED else [*rows[: _NAMED - 1], rows[-1]]
+    intervals = " (with 95% intervals)" * any(np.isfinite(row.mean.low) for row in named)
+    detail = f"The ratio to the {_error(results)} of {reference}{intervals} is "
+    if len(named) < len(rows):
+        detail += f"{', '.join(map(_times, named[:-1]))} and up to {_times(named[-1])}."
     else:
-        claim = f"{reference} has the lowest {'estimated risk' if results.replicates > 1 else 'test error'} {scope}."
-    intervals = any(np.isfinite(row.mean.low) for row in rows)
-    detail = f"As a multiple of it{', with 95% intervals' * intervals}: "
-    detail += f"{text.listing([_times(row, settings) for row in rows], limit=11)}."
-    if close := [row.method for row in rows if row.mean.low <= 1 <= row.mean.high]:
-        detail += f" The replicates do not tell it from {text.listing(close, joint='or')}."
-    if apart := [m for m in results.methods if m not in {reference, *(r.method for r in rows)}]:
+        detail += f"{text.listing([_times(row) for row in named])}."
+    if close := [row.method for row in rows if row.mean.low < 1 < row.mean.high]:
+        rivals = text.listing(close, joint="or")
+        claim = f"{claim[:-1]}, but the replicates do not tell {reference} from {rivals}."
+    if fewer := [f"{r.method} ({len(r.ratios)})" for r in rows if len(r.ratios) < settings]:
+        detail += f" Compared on fewer settings: {text.listing(fewer)}."
+    if apart:
         detail += f" There is no ratio for {text.listing(apart, joint='or')}."
     yield Finding(claim, detail)
 
@@ -133,6 +155,7 @@ def _winners(analysis: Analysis) -> Iterator[Finding]:
     results, risks = analysis.results, analysis.risks
     contested = np.isfinite(risks.value).sum(axis=1) > 1
     total = int(contested.sum())
+    which = "" if contested.all() else " with results for several methods"
     if results.replicates == 1:
         detail = "Any difference may be the luck of one sample."
         if not results.networks.empty:
@@ -143,12 +166,14 @@ def _winners(analysis: Analysis) -> Iterator[Finding]:
             least = risks.value == risks.value[np.arange(len(risks.best)), risks.best, None]
             alone = least & (contested & (least.sum(axis=1) == 1))[:, None]
             if alone.any():
-                detail += f" Of {total} settings, the lowest test error is that of {_tally(results, alone)}."
+                tally = _tally(results, alone)
+                detail += f" Of {total} settings{which}, the best is {tally}."
         yield Finding("With one replicate, no standard error exists.", detail)
     elif clear := int(risks.winners.sum()):
         yield Finding(
-            f"Paired tests find a clear winner in {_share(clear, total, 'setting')}.",
-            f"{_tally(results, risks.winners)}. A clear winner is below every other method at the 5% level.",
+            f"Paired tests find a clear winner in {_share(clear, total, 'setting')}{which}.",
+            f"It is {_tally(results, risks.winners)}. "
+            "A clear winner is below every other method at the 5% level.",
         )
     elif total:
         yield Finding(
@@ -182,7 +207,7 @@ def _baselines(analysis: Analysis) -> Iterator[Finding]:
     where = _share(int(chosen.sum()), int(among.sum()), "setting") + _which(results, chosen, among)
     yield Finding(
         f"The best constant has a lower {_error(results)} than {losers} in {where}.",
-        f"It is ahead of {text.listing(counts)}. That constant is chosen with knowledge of the truth.",
+        f"It is ahead of {text.listing(counts)}. That constant is taken from the truth.",
     )
 
 
@@ -191,22 +216,26 @@ def _convergence(analysis: Analysis) -> Iterator[Finding]:
     if not analysis.slopes:
         return
     value, low, high = np.array(list(analysis.slopes.values())).swapaxes(0, 1)
-
-    def span(x: Array) -> str:
-        ends = (text.decimal(end, 2) for end in (np.nanmin(x), np.nanmax(x)))
-        return " to ".join(dict.fromkeys(ends))
-
-    fitted = [
-        (m, method) for m, method in enumerate(results.methods) if np.isfinite(value[:, m]).any()
-    ]
-    detail = f"Log-log slopes: {text.listing([f'{method} {span(value[:, m])}' for m, method in fitted], limit=11)}."
-    if exponents := [x for problem in analysis.slopes for _, x in results.exponents(problem)]:
-        detail += f" Theoretical exponents, which are asymptotic: {span(np.array(exponents))}."
-    if tested := int(np.isfinite(low).sum()):
-        claim = f"The risk falls with n, beyond Monte Carlo error, in {_share(int((high < 0).sum()), tested, 'fitted line')}."
+    places = partial(text.decimal, places=2)
+    fitted = np.flatnonzero(np.isfinite(value).any(axis=0))
+    if len(fitted) <= _NAMED:
+        spans = [f"{_span(value[:, m], places)} for {results.methods[m]}" for m in fitted]
+        detail = f"The log-log slope is {text.listing(spans)}."
     else:
-        claim = f"The {_error(results)} falls with n in {_share(int((value < 0).sum()), int(np.isfinite(value).sum()), 'fitted line')}."
-    yield Finding(claim, detail)
+        medians = np.nanmedian(value[:, fitted], axis=0)
+        ends = [
+            f"{places(medians[i])} for {results.methods[fitted[i]]}"
+            for i in (medians.argmin(), medians.argmax())
+        ]
+        detail = f"The median log-log slope of a method runs from {ends[0]} to {ends[1]}."
+    if exponents := [x for problem in analysis.slopes for _, x in results.exponents(problem)]:
+        theory = _span(np.array(exponents), places)
+        detail += f" Theory, which is asymptotic, gives {theory}."
+    tested = np.isfinite(low).any()
+    falling, lines = (high < 0, np.isfinite(low)) if tested else (value < 0, np.isfinite(value))
+    share = _share(int(falling.sum()), int(lines.sum()), "fitted line")
+    beyond = ", beyond Monte Carlo error," * bool(tested)
+    yield Finding(f"The {_error(results)} falls with n{beyond} in {share}.", detail)
 
 
 def _collapse(analysis: Analysis) -> Iterator[Finding]:
@@ -241,14 +270,11 @@ def _sparsity(analysis: Analysis) -> Iterator[Finding]:
         return
     over = int((rows["nonzero_weights"] > rows["weight_budget"]).sum())
     spans = analysis.networks.groupby("method", sort=False)["excess"].agg(["min", "max"]).dropna()
-    parts = [
-        f"{method} {' to '.join(dict.fromkeys(map(text.number, ends)))}"
-        for method, *ends in spans.itertuples()
-    ]
+    parts = [f"{_span(np.array(ends))} for {method}" for method, *ends in spans.itertuples()]
     who = _share(over, len(rows), "network").capitalize() if over else "No network"
     yield Finding(
         f"{who} kept more nonzero weights than the budget.",
-        f"The median count of a setting, as a multiple of the budget: {text.listing(parts)}.",
+        f"As a multiple of the budget, a setting's median count is {text.listing(parts)}.",
     )
 
 
@@ -259,7 +285,7 @@ def _selection(analysis: Analysis) -> Iterator[Finding]:
     better = table["chosen"] < table["median"]
     counts = better.groupby(table["method"]).agg(["sum", "size"])
     counts = counts.loc[[m for m in analysis.results.methods if m in counts.index]]
-    parts = [f"{method} {a:,} of {b:,}" for method, a, b in counts.itertuples()]
+    parts = [f"{a:,} of {b:,} for {method}" for method, a, b in counts.itertuples()]
     yield Finding(
         "The network of least training error tests better than the median network of its sample "
         f"in {_share(int(better.sum()), len(table), 'case')}.",

@@ -9,27 +9,27 @@ from simstudy.report import text
 from simstudy.report.tables import Cell, Table
 
 _PAGE_ROWS = 42
-_PAGE_CHARACTERS = 100
+_PAGE_CHARACTERS = 112
 """What fits in a line of 16 cm at \\footnotesize."""
 _PARAGRAPH = 40
 """Longer text is set as a paragraph of this width."""
 
 _SPECIAL = {
-    **{c: f"\\{c}" for c in "&%$#_{}"},
+    **{c: f"\\{c}" for c in "&%#_{}"},
     # In braces, these cannot be read as arguments of the \\ above them, or join into ligatures.
-    **{c: f"{{{c}}}" for c in "[]*"},
-    **{c: f"{c}{{}}" for c in "-'"},
+    **{c: f"{{{c}}}" for c in "[]*`"},
     **{c: f"${c}$" for c in "<>|"},
     "\\": r"\textbackslash{}",
     "~": r"\textasciitilde{}",
     "^": r"\textasciicircum{}",
-    "`": r"\textasciigrave{}",
+    "$": r"$\$$",  # The text dollar is a bitmap font in small installations.
     '"': r"\texttt{\char34}",
     text.MINUS: "$-$",
     text.NONE: "--",
     "∞": r"$\infty$",
     "…": r"\dots{}",
 }
+_BETWEEN_DASHES = re.compile("(?<=-)(?=-)")
 _GREEK = re.compile(r"GREEK SMALL LETTER (?!OMICRON)(\w+)")
 _ACCENTED = re.compile("[A-Za-z][\u0300-\u0304\u0308\u030a\u030c\u0327]")
 
@@ -47,7 +47,8 @@ def _character(c: str) -> str:
 
 
 def escape(words: str) -> str:
-    return "".join(map(_character, text.one_line(words)))
+    runs = _BETWEEN_DASHES.split(text.one_line(words))
+    return "{}".join("".join(map(_character, run)) for run in runs)
 
 
 def _cell(cell: Cell) -> str:
@@ -63,8 +64,7 @@ def _blocks(table: Table, widths: Sequence[int]) -> list[list[int]]:
     blocks = [keys.copy()]
     for column in range(table.keys, len(widths)):
         full = sum(widths[j] + 2 for j in [*blocks[-1], column]) > _PAGE_CHARACTERS
-        # An interval stays beside its estimate.
-        if full and blocks[-1] != keys and table.header[column] != "95% interval":
+        if full and table.by_method and blocks[-1] != keys:
             blocks.append(keys.copy())
         blocks[-1].append(column)
     return blocks
@@ -88,7 +88,8 @@ def _environment(table: Table, columns: Sequence[int], layout: str, caption: str
         lines += [rf"\begin{{tabular}}{{{layout}}}", *head, *body, r"\bottomrule"]
         lines += [r"\end{tabular}", r"\end{table}"]
     else:
-        lines = [r"\begingroup" + style, rf"\begin{{longtable}}{{{layout}}}", caption + r" \\"]
+        lines = [r"\begingroup\setlength{\LTcapwidth}{\linewidth}" + style]
+        lines += [rf"\begin{{longtable}}{{{layout}}}", caption + r" \\"]
         lines += [*head, r"\endfirsthead", *head, r"\endhead", r"\bottomrule", r"\endfoot", *body]
         lines += [r"\end{longtable}", r"\endgroup"]
     return "\n".join(lines) + "\n"
@@ -101,7 +102,7 @@ def render(table: Table) -> str:
         "p{6cm}" if length > _PARAGRAPH else "r" if numeric else "l"
         for length, numeric in zip(lengths, table.numeric, strict=True)
     ]
-    first = rf"\caption{{{escape(table.caption)}}}\label{{tab:{table.name}}}"
+    first = rf"\caption{{{escape(table.full_caption)}}}\label{{tab:{table.name}}}"
     later = rf"\caption{{{escape(table.title)}, continued from Table~\ref{{tab:{table.name}}}.}}"
     return "\n".join(
         _environment(table, block, "".join(layouts[j] for j in block), later if i else first)

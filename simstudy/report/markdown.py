@@ -24,4 +24,4 @@ def render(table: Table) -> str:
         *([_cell(cell) for cell in row] for row in table.rows),
     ]
     lines = "".join(f"| {' | '.join(row)} |\n" for row in rows)
-    return f"{escape(table.caption)}\n\n{lines}"
+    return f"{escape(table.full_caption)}\n\n{lines}"

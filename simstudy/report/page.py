@@ -15,6 +15,7 @@ from simstudy.report.findings import all_findings
 from simstudy.report.results import Results
 from simstudy.report.tables import Table
 
+_SHOWN_ELSEWHERE = ("name", "targets", "methods")
 _CELLS = 8000
 """The most cells of one table on the page; its files always have all."""
 
@@ -39,7 +40,7 @@ def render(
     for number, plot in enumerate(plots, 1):
         sections.setdefault(plot.section, []).append((number, plot))
     return environment.get_template("report.html").render(
-        name=results.name,
+        name=results.config.get("name") or "Study",
         design=_design(results),
         findings=all_findings(analysis),
         overview=sections.pop(overall.SECTION, []),
@@ -52,7 +53,7 @@ def render(
         has_networks=not results.networks.empty,
         calibrated=_calibrated(results),
         entries={key: results.config.get(key, []) for key in ("targets", "methods")},
-        settings={k: v for k, v in results.config.items() if k not in ("targets", "methods")},
+        settings={k: v for k, v in results.config.items() if k not in _SHOWN_ELSEWHERE},
         provenance=dict(_flat({k: v for k, v in results.study.items() if k != "config"})),
     )
 
@@ -65,10 +66,9 @@ def _design(results: Results) -> dict[str, str]:
         "Targets": text.listing(results.targets, limit=12),
         "Grid cells N" if results.on_grid else "Dimensions d": text.listing(dimensions, limit=12),
         "Sample sizes n": text.listing(sorted(set(results.sizes)), limit=12),
+        "Settings": f"{len(results.settings):,}",
         "Methods": text.listing(results.methods, limit=12),
-        "Replicates": f"{results.replicates:,} in each of {text.count(len(results.settings), 'setting')}"
-        if len(results.settings) > 1
-        else f"{results.replicates:,}",
+        "Replicates": f"{results.replicates:,}",
         "Fits": ", ".join(counts),
     }
 

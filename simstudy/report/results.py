@@ -10,7 +10,8 @@ import numpy as np
 import pandas as pd
 
 from simstudy.contracts import Array
-from simstudy.tablefiles import read_table
+from simstudy.report.files import TABLES
+from simstudy.tablefiles import TEXT_COLUMNS, read_table
 
 PROBLEM = ["target", "dimension"]
 SETTING = [*PROBLEM, "sample_size"]
@@ -31,7 +32,6 @@ _DIAGNOSTICS = ["train_error", "nonzero_weights", "weight_budget", "collapsed"]
 class Results:
     """What a study left behind. Arrays are indexed by the places in `settings` and `methods`."""
 
-    name: str
     study: dict[str, Any]
     errors: pd.DataFrame
     summary: pd.DataFrame
@@ -42,7 +42,7 @@ class Results:
 
     @classmethod
     def read(cls, folder: Path) -> Self:
-        tables = {name: _read(folder, name) for name in _COLUMNS}
+        tables = {name: _read(folder, name) for name in TABLES}
         errors = tables["errors"]
         if errors.empty:
             raise ValueError(f"{folder / 'errors.csv'} has no rows")
@@ -52,9 +52,7 @@ class Results:
             values = errors.get(column, pd.Series(np.nan, errors.index))
             errors[column] = pd.to_numeric(values, errors="coerce").astype(float)
         errors["message"] = errors["message"].fillna("") if "message" in errors else ""
-        path = folder / "study.json"
-        study = json.loads(path.read_bytes()) if path.exists() else {}
-        return cls(folder.resolve().name, study, **tables)
+        return cls(_read_study(folder / "study.json"), **tables)
 
     @property
     def config(self) -> dict[str, Any]:
@@ -161,6 +159,13 @@ class Results:
         return set(self.errors["method"][has_network]) & set(self.errors["method"][~has_network])
 
 
+def _read_study(path: Path) -> dict[str, Any]:
+    try:
+        return json.loads(path.read_bytes()) if path.exists() else {}
+    except ValueError as error:
+        raise ValueError(f"{path} is not valid JSON: {error}") from error
+
+
 def _read(folder: Path, name: str) -> pd.DataFrame:
     path = folder / f"{name}.csv"
     if not path.exists():
@@ -173,4 +178,8 @@ def _read(folder: Path, name: str) -> pd.DataFrame:
         raise ValueError(f"{path} cannot be read as a table: {error}") from error
     if lacking := [column for column in _COLUMNS[name] if column not in table]:
         raise ValueError(f"{path} lacks the columns {', '.join(lacking)}")
+    for column in _COLUMNS[name]:
+        numeric = column not in TEXT_COLUMNS and len(table)
+        if numeric and not pd.api.types.is_numeric_dtype(table[column]):
+            raise ValueError(f"{path} has a value that does not belong in the column {column}")
     return table

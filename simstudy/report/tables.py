@@ -12,6 +12,8 @@ from simstudy.report.analysis import Analysis, Risks
 from simstudy.report.inference import Interval
 from simstudy.report.results import MAIN_METRIC, SETTING, Results
 
+INTERVAL = "95% interval"
+
 
 class Cell(NamedTuple):
     text: str
@@ -29,6 +31,10 @@ class Table:
     rows: list[list[Cell]]
     keys: int
     """How many leading columns say what a row is about."""
+
+    @property
+    def full_caption(self) -> str:
+        return f"{self.title}. {self.caption}"
 
     @property
     def numeric(self) -> list[bool]:
@@ -90,7 +96,7 @@ def overall_table(analysis: Analysis) -> Table:
         ]
         for row in analysis.standings
     ]
-    header = ["Method", "Geometric mean", *["95% interval"] * intervals]
+    header = ["Method", "Geometric mean", *[INTERVAL] * intervals]
     header += ["Least", "Greatest", "Below 1", "Settings"]
     caption = (
         f"Each method's {'risk' if intervals else 'test error'} divided by that of {reference}, "
@@ -123,11 +129,11 @@ def risk_table(results: Results, risks: Risks) -> Table:
     ]
     title = text.sentence(text.metric_name(risks.metric))
     if results.replicates == 1:
-        caption = f"{title} on one replicate, for which no standard error exists."
+        caption = "One replicate, for which no standard error exists."
     else:
         caption = (
-            f"{title}, averaged over {results.replicates} replicates, with the Monte Carlo "
-            "standard error in parentheses."
+            f"The mean over {results.replicates} replicates, with its Monte Carlo standard error "
+            "in parentheses."
         )
         if len(results.methods) > 1 and risks.is_loss:
             caption += " Bold: below every other method of the row by paired t tests at 5%."
@@ -148,23 +154,23 @@ def _comparisons(analysis: Analysis) -> Table:
             *_key_cells(settings[s]),
             Cell(results.methods[m]),
             Cell(results.methods[risks.best[s]]),
+            _whole(paired.pairs[s, m]),
             _cell(paired.difference.value[s, m]),
             _bounds(paired.difference, s, m),
             _cell(paired.ratio.value[s, m]),
             _bounds(paired.ratio, s, m),
-            _whole(paired.pairs[s, m]),
         ]
         for s, m in np.argwhere(paired.pairs > 1)
         if m != risks.best[s]
     ]
-    header = [*_key_header(results), "Method", "Against"]
-    header += ["Difference", "95% interval", "Ratio", "95% interval", "Pairs"]
+    header = [*_key_header(results), "Method", "Against", "Pairs"]
+    header += ["Difference", INTERVAL, "Ratio", INTERVAL]
     caption = (
         "Each method against the one of least risk in its setting, on the replicates that both "
         "completed (Pairs). Differences have paired t intervals, and ratios Fieller's; none is "
         "adjusted for multiplicity."
     )
-    return Table("comparisons", "Paired comparisons", caption, header, rows, keys=5)
+    return Table("comparisons", "Paired comparisons", caption, header, rows, keys=6)
 
 
 def all_pairs(analysis: Analysis) -> pd.DataFrame:
@@ -208,7 +214,7 @@ def _slopes(analysis: Analysis) -> Table:
         known = dict(results.exponents(problem))
         return [_cell(known.get(x, np.nan), lambda e: text.decimal(e, 2)) for x in labels]
 
-    methods = np.flatnonzero(shown)
+    methods = np.flatnonzero(shown).tolist()
     rows = [
         [*_key_cells(problem), *(fitted(slopes, m) for m in methods), *theory(problem)]
         for problem, slopes in analysis.slopes.items()
@@ -282,4 +288,6 @@ def _failures(analysis: Analysis) -> Table:
         for row in analysis.failures.itertuples()
     ]
     header = [*_key_header(analysis.results), "Method", "Fits", "Message"]
-    return Table("failures", "Failed fits", "Failed fits by cause.", header, rows, keys=4)
+    return Table(
+        "failures", "Failed fits", "Counted by message, the commonest first.", header, rows, keys=4
+    )

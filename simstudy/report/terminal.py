@@ -20,7 +20,7 @@ def digest(analysis: Analysis) -> str:
         lines = _lines(table)
     if len(table.rows) > _ROWS:
         lines.append(f"({text.count(len(table.rows) - _ROWS, 'more row')} in the report)")
-    notes = [table.caption.replace("Bold:", "*:")]
+    notes = [table.full_caption.replace("Bold:", "Starred:")]
     notes += [finding.claim for finding in findings.completeness(analysis)]
     wrapped = [textwrap.fill(text.one_line(note), _WIDTH) for note in notes]
     return "\n".join([*lines, "", *wrapped]).translate(_ASCII)
@@ -33,6 +33,6 @@ def _lines(table: Table) -> list[str]:
     rows.insert(1, ["-" * width for width in widths])
     aligns = [str.rjust if numeric else str.ljust for numeric in table.numeric]
     return [
-        "  ".join(align(*cell) for align, *cell in zip(aligns, row, widths, strict=True)).rstrip()
+        "  ".join(align(x, w) for align, x, w in zip(aligns, row, widths, strict=True)).rstrip()
         for row in rows
     ]

@@ -7,6 +7,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from simstudy.report import write
+
 SETTING = ["target", "dimension", "sample_size"]
 
 
@@ -111,3 +113,21 @@ def spoiled():
 @pytest.fixture(scope="session")
 def save():
     return save_study
+
+
+@pytest.fixture(scope="session")
+def awkward_labels():
+    return ["<b>a_b&50%$x", "../up", "NA", r"[*] \end{x} ~^#|`--$β é 核$", "</script><img src=x>"]
+
+
+@pytest.fixture(scope="session")
+def awkward(tmp_path_factory, awkward_labels):
+    """A written report with labels that mean something in HTML, LaTeX, Markdown or a path."""
+    methods = {label: (1 + i, -0.3) for i, label in enumerate(awkward_labels)}
+    sizes = (100, 200, 400, 800, 1600, 12800)  # Enough comparisons for a table of two pages.
+    errors = invent_errors(methods, awkward_labels[:2], (4,), sizes, 3, {"../up": 2})
+    failed = (errors["method"] == "NA") & (errors["replicate"] == 0)
+    errors = spoil(errors, failed, message="\n".join(awkward_labels * 3))
+    folder = save_study(tmp_path_factory.mktemp("awkward") / "study", errors)
+    write(folder)
+    return folder

@@ -64,7 +64,9 @@ def _panel(axes: Axes, subject: Subject, problem: tuple[str, int], rows: pd.Data
             axes.hlines(risk, x - 0.46 * pitch, x + 0.46 * pitch, look.colour, lw=2, zorder=3)
         else:
             _boxes(axes, look, x, samples, 0.38 * pitch)
-        axes.plot(x, risk, **_answer(subject, look), zorder=4)
+        (marks,) = axes.plot(x, risk, **_answer(subject, look), zorder=4)
+        if not _is_bar(subject, look) and pitch * inches < 0.16:
+            marks.set_markersize(0.75 * marks.get_markersize())  # It would hide a narrow box.
 
     for edge in range(1, len(sizes)):
         axes.axvline(edge - 0.5, color="#e3e3e3", lw=0.6, zorder=0)
@@ -109,7 +111,8 @@ def _scale(axes: Axes, values: Array, baselines: dict[str, float]) -> bool:
     """Draw the baselines that leave the errors a third of the axis, and name the others."""
     log = scales.wants_log(values)
     warp = np.log if log else np.asarray
-    shown, notes = [values.min(), values.max()], {True: [], False: []}
+    shown = [values.min(), values.max()]
+    notes: dict[bool, list[str]] = {True: [], False: []}
     span = max(np.ptp(warp(shown)), 0 if log else 0.05 * values.max())
     for kind, error in baselines.items():
         name, style = _BASELINES[kind]
@@ -124,8 +127,8 @@ def _scale(axes: Axes, values: Array, baselines: dict[str, float]) -> bool:
     for above, names in notes.items():
         if names:
             words = f"{'↑' if above else '↓'} {', '.join(names)}"
-            place = {"y": 0.995, "va": "top"} if above else {"y": 0.015, "va": "bottom"}
-            axes.text(0.015, s=words, **place, transform=axes.transAxes, color=GREY, size=8)
+            y, align = (0.995, "top") if above else (0.015, "bottom")
+            axes.text(0.015, y, words, va=align, transform=axes.transAxes, color=GREY, size=8)
     return log
 
 

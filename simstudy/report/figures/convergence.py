@@ -31,9 +31,7 @@ def draw(subject: Subject) -> Iterator[Plot]:
     looks = {problem: fitted for problem, fitted in looks.items() if fitted}
     for target, stem, dimensions in subject.by_target(looks, 3):
         names = {
-            (target, d): [look.name for look in looks[target, d]]
-            + [text.one_line(label, 40) for label, _ in results.exponents((target, d))]
-            for d in dimensions
+            (target, d): list(_names(subject, (target, d), looks[target, d])) for d in dimensions
         }
         sheet = Sheet(len(names), max(1.75, 0.17 * max(map(len, names.values()))))
         end = WIDTH - 0.14 - text_width([name for some in names.values() for name in some])
@@ -43,16 +41,27 @@ def draw(subject: Subject) -> Iterator[Plot]:
             _slopes(
                 sheet.axes(row, middle + 0.3, end), subject, problem, looks[problem], names[problem]
             )
-        caption = f"Left: {subject.error.lower()} by sample size, both on logarithmic scales, with least-squares lines"
-        if results.replicates > 1:
-            caption += " and bars of one standard error. Right: the slopes, with 95% intervals"
-        else:
-            caption += ". Right: the slopes, which with one replicate have no interval"
-        if any(results.exponents(problem) for problem in names):
-            caption += ", and in grey the theoretical exponents"
-        yield sheet.finish(
-            "Convergence", f"convergence_{stem}", f"Convergence for {target}", f"{caption}."
-        )
+        caption = _caption(subject, any(map(results.exponents, names)))
+        title = f"Convergence for {target}"
+        yield sheet.finish("Convergence", f"convergence_{stem}", title, caption)
+
+
+def _caption(subject: Subject, theory: bool) -> str:
+    left = f"Left: {subject.error.lower()} by sample size on log scales, with least-squares lines"
+    right = "Right: their slopes"
+    if subject.results.replicates > 1:
+        left += " and bars of one standard error"
+        right += " with 95% intervals"
+    else:
+        right += ", for which one replicate gives no interval"
+    return f"{left}. {right}{', and in grey the theoretical exponents' * theory}."
+
+
+def _names(subject: Subject, problem: tuple[str, int], looks: Sequence[Look]) -> Iterator[str]:
+    slopes = subject.analysis.slopes[problem].value
+    fitted = [(look.name, slopes[look.place]) for look in looks]
+    for label, slope in [*fitted, *subject.results.exponents(problem)]:
+        yield f"{slope:+z.2f}".replace("-", text.MINUS) + f"  {text.one_line(label, 40)}"
 
 
 def _lines(axes: Axes, subject: Subject, problem: tuple[str, int], looks: Sequence[Look]) -> None:

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator
+from typing import Any
 
 from matplotlib.lines import Line2D
 
@@ -11,7 +12,7 @@ from simstudy.report.figures.sheet import WIDTH, Plot, Sheet, axis_labels, headi
 from simstudy.report.figures.subject import Subject
 from simstudy.report.results import PROBLEM
 
-_LINES = ["-", (0, (4, 1.5)), (0, (1, 1.2)), (0, (5, 1.5, 1, 1.5))]
+_LINES: list[Any] = ["-", (0, (4, 1.5)), (0, (1, 1.2)), (0, (5, 1.5, 1, 1.5))]
 
 
 def draw(subject: Subject) -> Iterator[Plot]:
@@ -20,20 +21,20 @@ def draw(subject: Subject) -> Iterator[Plot]:
     for target, stem, dimensions in subject.by_target(groups, len(_LINES)):
         rows = curves[(curves["target"] == target) & curves["dimension"].isin(dimensions)]
         panels = dict(iter(rows.groupby("curve", sort=False)))
-        styles = {
-            d: {"color": "black", "ls": ls} for d, ls in zip(dimensions, _LINES, strict=False)
-        }
+        dashes = dict(zip(dimensions, _LINES, strict=False))
         legend = [
-            (text.dimension_name(subject.results, d), Line2D([], [], **style))
-            for d, style in styles.items()
+            (subject.dimension_title(d), Line2D([], [], color="black", linestyle=dashes[d]))
+            for d in dimensions
         ]
         columns, several = min(len(panels), 2), len(dimensions) > 1
         width = WIDTH if columns > 1 else 0.6 * WIDTH
         sheet = Sheet(math.ceil(len(panels) / columns), 1.7, legend * several, width=width)
+        for entry in (t for box in sheet.figure.legends for t in box.get_texts()):
+            entry.set_parse_math(True)
         for i, (title, points) in enumerate(panels.items()):
             axes = sheet.panel(i, columns)
             for dimension, line in points.groupby("dimension"):
-                axes.plot(line["x"].to_numpy(), line["y"].to_numpy(), **styles[dimension])
+                axes.plot(line["x"].to_numpy(), line["y"].to_numpy(), "k", ls=dashes[dimension])
             scales.set_scale(axes, "x", points["x"], log=False, pad=0.02)
             scales.set_scale(axes, "y", points["y"], log=False)
             headings(axes, target, "" if several else subject.dimension_title(dimensions[0]))
@@ -42,10 +43,5 @@ def draw(subject: Subject) -> Iterator[Plot]:
                 "$t$" if subject.results.on_grid else "$x$",
                 text.one_line(text.sentence(title), 36),
             )
-        caption = f"{text.sentence('; '.join(panels))}."
-        yield sheet.finish(
-            "Targets",
-            f"curves_{stem}",
-            f"The true curves of {target}" if len(panels) > 1 else f"The target {target}",
-            caption,
-        )
+        caption = f"The true {text.listing(list(panels))}."
+        yield sheet.finish("Targets", f"curves_{stem}", f"The target {target}", caption)

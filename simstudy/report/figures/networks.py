@@ -35,7 +35,7 @@ def draw(subject: Subject) -> Iterator[Plot]:
     sheet = Sheet(math.ceil(panels / columns), 1.55, legend, width=width)
     captions = []
     for i, dimension in enumerate(dimensions):
-        axes = sheet.panel(i, columns)
+        axes = sheet.panel(i, columns, margin=0.48)
         _collapse(axes, looks, judged[judged["dimension"] == dimension])
         axes.set_title(subject.dimension_title(dimension), parse_math=True)
     if dimensions:
@@ -43,7 +43,8 @@ def draw(subject: Subject) -> Iterator[Plot]:
     if not counted.empty:
         _sparsity(sheet.panel(panels - 1, columns), looks, counted)
         captions.append(
-            "The median count of nonzero weights in each setting; above the diagonal it exceeds the budget."
+            "The median count of nonzero weights in each setting; above the diagonal it exceeds "
+            "the budget."
         )
     yield sheet.finish(
         "Collapse and sparsity", "networks", "Collapse and sparsity", " ".join(captions)
@@ -56,10 +57,11 @@ def _collapse(axes: Axes, looks: Sequence[Look], rows: pd.DataFrame) -> None:
             rows[rows["method"] == look.label].groupby("sample_size")[["collapsed", "judged"]].sum()
         )
         share = 100 * sums["collapsed"] / sums["judged"]
-        axes.plot(share.index.to_numpy(), share.to_numpy(), **look.point | {"ls": "-"})
+        (line,) = axes.plot(share.index.to_numpy(), share.to_numpy(), **look.point)
+        line.set_linestyle("-")
     scales.set_sizes(axes, np.unique(rows["sample_size"]))
     scales.set_scale(axes, "y", np.array([0, 100]), log=False)
-    axis_labels(axes, "Sample size $n$", "Collapsed (%)", margin=0.3)
+    axis_labels(axes, "Sample size $n$", "Collapsed (%)")
 
 
 def _sparsity(axes: Axes, looks: Sequence[Look], rows: pd.DataFrame) -> None:

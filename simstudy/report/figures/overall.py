@@ -26,16 +26,15 @@ def draw(subject: Subject) -> Iterator[Plot]:
     sheet = Sheet(1, 0.1 + 0.27 * len(rows), above=0.22)
     axes = sheet.axes(0, text_width(names) + 0.16, WIDTH - max(text_width(means), 0.85) - 0.16)
     extent = [1.0]
-    beside = {"transform": axes.get_yaxis_transform(), "ha": "left"}
     for y, (row, mean) in enumerate(zip(rows, means, strict=True)):
         look, (value, low, high) = looks[row.method], row.mean
         ratios = row.ratios[scales.thinned(row.ratios, 300)]
         # Steps of the golden ratio spread neighbours evenly, with no random numbers.
         jitter = 0.5 * ((0.5 + np.arange(len(ratios)) * 0.618034) % 1 - 0.5)
         axes.plot(ratios, y + jitter, ".", color=look.colour, ms=4.5, mew=0, alpha=0.4)
-        axes.plot([low, high], [y, y], color=look.colour, lw=1.6)
-        axes.plot(value, y, **look.point | {"ms": 1.3 * look.point["ms"], "mew": 1.1})
-        axes.text(1.02, y, mean, va="center", size=8.5, **beside)
+        axes.plot([low, high], [y, y], color=look.colour, lw=1.2, marker="|", ms=11)
+        axes.plot(value, y, **look.point)
+        axes.text(1.02, y, mean, va="center", size=8.5, transform=axes.get_yaxis_transform())
         extent += [*ratios]
     axes.text(1.02, 1, "Geometric mean", transform=axes.transAxes, va="bottom", size=8.5)
     axes.axvline(1, color=GREY, lw=0.8, zorder=0)

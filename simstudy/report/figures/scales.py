@@ -74,7 +74,7 @@ def _apply(
 
 
 def _even_ticks(low: float, high: float, room: int) -> Array:
-    ticks = np.asarray(MaxNLocator(min(room, 7), steps=[1, 2, 5, 10]).tick_values(low, high))
+    ticks = np.asarray(MaxNLocator(min(room + 1, 7), steps=[1, 2, 5, 10]).tick_values(low, high))
     return ticks[(low <= ticks) & (ticks <= high)]
 
 

@@ -5,8 +5,10 @@ The layout is fixed beforehand, since matplotlib's automatic one would draw each
 
 import io
 import math
-from collections.abc import Mapping, Sequence
+import re
+from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -64,8 +66,12 @@ class Plot:
 
 def text_width(words: Sequence[str]) -> float:
     """The width in inches of the widest of these."""
-    font = FontProperties()
-    return max(text_to_path.get_text_width_height_descent(w, font, False)[0] for w in words) / 72
+    return max(map(_width, words), default=0.0)
+
+
+@lru_cache(maxsize=1024)
+def _width(words: str) -> float:
+    return text_to_path.get_text_width_height_descent(words, FontProperties(), False)[0] / 72
 
 
 class Sheet:
@@ -75,13 +81,13 @@ class Sheet:
         self,
         rows: int,
         height: float,
-        legend: Mapping[str, Any] | Sequence[tuple[str, Any]] = (),
+        legend: Sequence[tuple[str, Any]] = (),
         *,
         width: float = WIDTH,
         above: float = 0.24,
         below: float = 0.44,
     ) -> None:
-        entries = list(legend.items() if isinstance(legend, Mapping) else legend)
+        entries = list(legend)
         lines, columns = _legend_shape([label for label, _ in entries], width)
         self._width, self._height = width, height
         self._pitch = above + height + below
@@ -111,13 +117,29 @@ class Sheet:
         box = np.divide([left, bottom, right - left, self._height], [self._width, self._total] * 2)
         return self.figure.add_axes(tuple(box))
 
-    def panel(self, index: int, columns: int, margin: float = 0.58) -> Axes:
+    def panel(self, index: int, columns: int, margin: float = 0.62) -> Axes:
         """The next panel of a regular grid, with a margin for its y axis."""
         row, column = divmod(index, columns)
         pitch = self._width / columns
         return self.axes(row, column * pitch + margin, (column + 1) * pitch - 0.1)
 
+    def _place_y_labels(self) -> None:
+        """Put them clear of the tick labels, in line down each column, which may have to narrow."""
+        columns: dict[float, list[Axes]] = {}
+        for axes in filter(Axes.get_ylabel, self.figure.axes):
+            columns.setdefault(axes.bbox.x0, []).append(axes)
+        for start, column in columns.items():
+            ticks = [label.get_text() for axes in column for label in axes.get_yticklabels()]
+            margin = 0.11 + text_width([re.sub(r"\\cdot|[$^{}]", "", tick) for tick in ticks])
+            neighbour = max((a.bbox.x1 for a in self.figure.axes if a.bbox.x1 < start), default=0)
+            shift = max(0, margin + 0.16 - (start - neighbour) / DPI) / self._width
+            for axes in column:
+                x, y, width, height = axes.get_position().bounds
+                axes.set_position((x + shift, y, width - shift, height))
+                axes.yaxis.set_label_coords(-margin / panel_width(axes), 0.5)
+
     def finish(self, section: str, name: str, title: str, caption: str) -> Plot:
+        self._place_y_labels()
         canvas = FigureCanvasAgg(self.figure)
         canvas.draw()
         image = Image.fromarray(np.asarray(canvas.buffer_rgba()))
@@ -153,12 +175,11 @@ def headings(axes: Axes, label: str, formula: str = "") -> None:
     axes.set_title(formula, loc="right", parse_math=True)
 
 
-def axis_labels(axes: Axes, x: str = "", y: str = "", margin: float = 0.42) -> None:
-    """Labels at fixed distances, which line up across panels. Only `x` may hold mathematics."""
+def axis_labels(axes: Axes, x: str = "", y: str = "") -> None:
+    """Only `x` may hold mathematics. `Sheet.finish` puts `y` in its place."""
     axes.set_xlabel(x, parse_math=True)
     axes.set_ylabel(y)
     axes.xaxis.set_label_coords(0.5, -0.23 / panel_height(axes))
-    axes.yaxis.set_label_coords(-margin / panel_width(axes), 0.5)
 
 
 def panel_width(axes: Axes) -> float:

@@ -53,8 +53,15 @@ class Subject:
         self.limit = limit
         self.problems = dict(islice(self.results.problems.items(), limit))
         self.stems = files.stems(self.results.targets)
-        self.omissions: list[str] = []
         self.looks = list(self._looks())
+        self.omissions = [
+            f"Figures show the first {len(shown)} of {len(whole)} {noun}."
+            for shown, whole, noun in (
+                (self.problems, self.results.problems, "pairs of target and dimension"),
+                (self.looks, self.results.methods, "methods"),
+            )
+            if len(shown) < len(whole)
+        ]
 
     def _looks(self) -> Iterator[Look]:
         errors = self.results.errors

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -18,7 +19,7 @@ _COLUMNS = 4
 _ROWS = 5
 _POINTS = 400
 _PANELS_PER_PROBLEM = 8
-_MARKS = {
+_MARKS: dict[str, dict[str, Any]] = {
     "network": {"marker": "o", "ms": 2.8, "mfc": "none", "mew": 0.6},
     "collapsed": {"marker": "x", "ms": 3.2, "mew": 0.6},
     "least training error": {"marker": "s", "ms": 4.6, "mec": "white", "mew": 0.5},
@@ -42,16 +43,19 @@ def draw(subject: Subject) -> Iterator[Plot]:
             part = lines[start : start + _ROWS]
             room -= sum(map(len, part))
             stem = f"training_{subject.stems[problem[0]]}_d{problem[1]}"
-            yield _sheet(part).finish(
+            yield _sheet(name, part).finish(
                 "Training and test error",
                 stem + (f"_{start // _ROWS + 1}" if start else ""),
                 f"Training against test error for {name}",
-                "A point is a network"
-                + (", from any replicate" if subject.results.replicates > 1 else "")
-                + "; the line is the least-squares fit to all of a panel's networks."
-                + f" At most {_POINTS} are drawn."
-                * any(len(p[2]) > _POINTS for line in part for p in line),
+                _caption(subject, [rows for line in part for *_, rows in line]),
             )
+
+
+def _caption(subject: Subject, panels: list[pd.DataFrame]) -> str:
+    source = ", from any replicate" * (subject.results.replicates > 1)
+    caption = f"A point is a network{source}, and the line is the least-squares fit to them all."
+    caption += f" At most {_POINTS} are drawn." * any(len(rows) > _POINTS for rows in panels)
+    return caption + " Collapsed ones may coincide." * any(r["collapsed"].sum() > 1 for r in panels)
 
 
 def _lines(subject: Subject, rows: pd.DataFrame) -> Iterator[list[Panel]]:
@@ -68,7 +72,7 @@ def _lines(subject: Subject, rows: pd.DataFrame) -> Iterator[list[Panel]]:
         yield from (line[i : i + _COLUMNS] for i in range(0, len(line), _COLUMNS))
 
 
-def _sheet(lines: list[list[Panel]]) -> Sheet:
+def _sheet(name: str, lines: list[list[Panel]]) -> Sheet:
     columns = max(map(len, lines))
     width = WIDTH if columns > 2 else 0.4 * WIDTH * columns
     used = {
@@ -78,9 +82,12 @@ def _sheet(lines: list[list[Panel]]) -> Sheet:
         for mark, chosen in _kinds(rows).items()
         if chosen.any()
     }
-    legend = {
-        k: Line2D([], [], ls="", color="#444444", **v) for k, v in _MARKS.items() if k in used
-    }
+    legend = [(f"{text.one_line(name, 32)}:", Line2D([], [], ls=""))]
+    legend += [
+        (mark, Line2D([], [], ls="", color="#444444", **style))
+        for mark, style in _MARKS.items()
+        if mark in used
+    ]
     sheet = Sheet(len(lines), 1.1 if columns > 2 else 1.5, legend, width=width, below=0.42)
     pitch = (width - 0.18) / columns
     for row, line in enumerate(lines):

@@ -1,0 +1,228 @@
+"""The findings and tables of small studies whose answers can be worked out by hand."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from simstudy.report import terminal_table, text
+from simstudy.report.analysis import Analysis
+from simstudy.report.findings import all_findings
+from simstudy.report.results import Results
+from simstudy.report.tables import all_pairs, all_tables
+
+
+@pytest.fixture
+def study(tmp_path, save):
+    """Analyse a table of errors, or {(method, size): [error by replicate]} with None a failure."""
+
+    def analyse(errors, **options):
+        if isinstance(errors, dict):
+            errors = pd.DataFrame(
+                {"target": "T", "dimension": 4, "sample_size": size, "replicate": replicate}
+                | {"method": method, "network": None, "status": "failed" if x is None else "ok"}
+                | {"selected": x is not None, "test_error": x, "message": "no" * (x is None)}
+                for (method, size), values in errors.items()
+                for replicate, x in enumerate(values)
+            )
+        return Analysis(Results.read(save(tmp_path, errors, **options)))
+
+    return analyse
+
+
+def prose(analysis):
+    return " ".join(f"{finding.claim} {finding.detail}" for finding in all_findings(analysis))
+
+
+def table(analysis, name):
+    (found,) = (table for table in all_tables(analysis) if table.name == name)
+    return [dict(zip(found.header, row, strict=True)) for row in found.rows]
+
+
+def bold(analysis, name="risks"):
+    return [[title for title, cell in row.items() if cell.bold] for row in table(analysis, name)]
+
+
+def test_a_failure_is_counted_beside_the_risk(study):
+    analysis = study({("A", 100): [1, 2, 3, None]})
+
+    assert table(analysis, "risks")[0]["A"].text == "2.00 (0.58) [3 of 4]"
+    assert all_findings(analysis)[0].claim == "1 of 4 fits failed."
+    assert table(analysis, "failures")[0]["Message"].text == "no"
+
+
+def test_the_geometric_mean_is_over_shared_settings(study):
+    analysis = study(
+        {("A", 100): [2], ("A", 200): [8], ("B", 100): [1], ("B", 200): [1], ("C", 200): [3]}
+    )
+
+    assert "B has the lowest test error by geometric mean over 2 settings." in prose(analysis)
+    assert "is 3.00 for C and 4.00 for A. Compared on fewer settings: C (1)." in prose(analysis)
+
+
+def test_a_method_that_ran_only_the_easy_setting_does_not_lead(study):
+    analysis = study({("easy", 200): [0.2], ("all", 100): [9], ("all", 200): [0.1]})
+
+    assert prose(analysis).startswith("all has the lowest test error in the one setting with")
+
+
+def test_a_better_method_with_fewer_settings_is_said_to_be_better(study):
+    errors = {(method, size): [x] for method, x in (("A", 2), ("B", 3)) for size in (100, 200)}
+
+    assert prose(study(errors | {("C", 100): [1]})).startswith("C has a lower test error than A,")
+
+
+def test_methods_of_separate_settings_are_ranked_where_they_meet(study):
+    words = prose(study({("A", 100): [2], ("B", 100): [1], ("C", 200): [0.1]}))
+
+    assert words.startswith("B has the lowest")
+    assert "of the methods that can be compared" in words
+    assert "There is no ratio for C." in words
+
+
+def test_an_exact_method_is_not_passed_over_in_silence(study):
+    words = prose(study({("A", 100): [2], ("B", 100): [1], ("oracle", 100): [0.0]}))
+
+    assert "with errors of exactly 0 left out" in words
+
+
+def test_equal_methods_share_the_lead(study):
+    analysis = study({("A", 100): [1, 2, 4], ("B", 100): [1, 2, 4]})
+
+    assert prose(analysis).startswith("A and B share the lowest risk")
+    assert bold(analysis) == [[]]
+
+
+def test_only_a_paired_winner_is_bold(study):
+    analysis = study(
+        # A's lead is small beside the spread but steady at n = 100, and unsteady at n = 200.
+        {("A", 100): [1, 5, 9], ("B", 100): [1.1, 5.11, 9.1]}
+        | {("A", 200): [1, 5, 3], ("B", 200): [9, 2, 7]}
+    )
+
+    assert bold(analysis) == [["A"], []]
+    assert "a clear winner in 1 of 2 settings" in prose(analysis)
+    assert "but the replicates do not tell A from B" in prose(analysis)
+
+
+def test_a_rival_without_results_leaves_no_winner(study):
+    errors = {("A", 100): [1, 1.1, 1.2], ("B", 100): [5, 5.2, 5.2]}
+
+    assert bold(study(errors)) == [["A"]]
+    assert bold(study(errors | {("C", 100): [None] * 3})) == [[]]
+
+
+def test_networks_of_one_replicate_give_no_standard_error(study, invent):
+    analysis = study(invent(networks={"SD": 30, "FD": 30}))
+
+    assert "With one replicate, no standard error exists." in prose(analysis)
+    assert not any("(" in cell.text for row in table(analysis, "risks") for cell in row.values())
+    assert bold(analysis) == [[], []]
+    assert np.isnan(analysis.slopes["NBm", 4].low).all()
+
+
+def test_the_best_constant_is_set_against_the_methods(study):
+    errors = {("A", 100): [3], ("A", 200): [2], ("B", 100): [2], ("B", 200): [1]}
+
+    words = prose(study(errors, constant=1.5))
+
+    assert "than every method in 1 of 2 settings (that with n = 100)" in words
+    assert "ahead of A in 2 of 2 and B in 1 of 2" in words
+    assert "No method's test error exceeds" in prose(study(errors, constant=4))
+
+
+def test_slopes_stand_beside_the_theory(study, invent):
+    errors = invent({"A": (1, -0.4), "B": (1, 0.1)}, sizes=(100, 400, 900), noise=0)
+
+    analysis = study(errors)
+
+    (row,) = table(analysis, "slopes")
+    assert [row[x].value for x in ("A", "B", "Theory: kernel step")] == pytest.approx(
+        [-0.4, 0.1, -0.25]
+    )
+    assert "falls with n in 1 of 2 fitted lines" in prose(analysis)
+
+
+def test_collapse_and_sparsity_are_counted_over_trained_networks(study, invent, spoiled):
+    errors = invent({"FD": (1, -0.3)}, sizes=(200,), networks={"FD": 5})
+    errors["selected"] = [True, False, False, False, False]
+    errors["collapsed"] = [False, True, False, False, True]
+    errors["nonzero_weights"], errors["weight_budget"] = [300, 50, 200, 400, 900], 100
+
+    analysis = study(spoiled(errors, errors["network"] == 4))
+
+    assert "1 of 4 networks (25%) collapsed" in prose(analysis)
+    assert "3 of 4 networks kept more nonzero weights" in prose(analysis)
+    assert table(analysis, "networks")[0]["Ratio"].value == 2.5
+
+
+def test_an_average_of_networks_is_the_answer(study, invent):
+    errors = invent(sizes=(200,), replicates=3, networks={"FD": 4}, averaged=["FD"])
+    errors.loc[(errors["method"] == "FD") & errors["network"].isna(), "test_error"] = 0.01
+    errors.loc[errors["method"] == "KDE", "test_error"] = 0.05
+
+    analysis = study(errors)
+
+    assert analysis.standings[0].mean.value == pytest.approx(5)
+    assert table(analysis, "networks")[0]["Networks"].value == 12
+
+
+def test_each_metric_has_a_table_and_mass_has_no_winner(study, invent):
+    errors = invent(sizes=(200,), replicates=10)
+    errors["l1"], errors["mass"] = 1 / errors["test_error"], errors["test_error"]
+
+    analysis = study(errors, metrics=["l1", "mass"])
+
+    assert [bold(analysis, x) for x in ("risks", "risks_l1", "risks_mass")] == [
+        [["FD"]],
+        [["SD"]],
+        [[]],
+    ]
+
+
+def test_all_pairs_are_listed_once_with_their_counts(study):
+    errors = {("A", 100): [1, 2, 3], ("B", 100): [2, None, 8], ("C", 100): [4, 4, 4]}
+
+    pairs = all_pairs(study(errors))[["method", "against", "pairs", "difference", "ratio"]]
+
+    assert pairs.to_numpy().tolist() == [
+        ["B", "A", 2, 3, 2.5],
+        ["C", "A", 3, 2, 2],
+        ["C", "B", 2, -1, 0.8],
+    ]
+
+
+def test_the_time_of_a_method_is_that_of_all_its_networks(study, invent):
+    (row,) = table(study(invent(sizes=(200,), replicates=2, networks={"FD": 5})), "timings")
+
+    assert [row["KDE"].value, row["FD"].value] == pytest.approx([0.2, 1.0])
+
+
+@pytest.mark.parametrize("targets", [1, 30])
+@pytest.mark.parametrize("methods", [1, 3, 30])
+def test_the_terminal_table_fits_a_screen(tmp_path, save, invent, methods, targets):
+    levels = {f"method-{m}": (1 + m, -0.3) for m in range(methods)}
+    save(tmp_path, invent(levels, [f"T{t}" for t in range(targets)], replicates=2))
+
+    lines = terminal_table(tmp_path).splitlines()
+
+    assert len(lines) <= 24
+    assert max(map(len, lines)) <= 100
+    assert any("method-0" in line for line in lines)
+
+
+@pytest.mark.parametrize(
+    ("value", "se", "expected"),
+    [
+        (0.5, np.nan, "0.500"),
+        (0.99996, np.nan, "1.00"),
+        (0.0123456, 0.00042, "0.0123 (0.0004)"),
+        (39.321, 0.004, "39.321 (0.004)"),
+        (1234.5, 67.8, "1234 (68)"),
+        (2.5e-7, 3e-8, "2.50e-7 (3.0e-8)"),
+        (2.0, 0.0, "2.00 (0)"),
+        (-0.25, 0.01, "-0.250 (0.010)"),
+        (np.inf, np.nan, "∞"),
+    ],
+)
+def test_a_standard_error_never_rounds_to_nothing(value, se, expected):
+    assert text.with_error(value, se) == expected.replace("-", text.MINUS)
