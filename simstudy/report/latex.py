@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from functools import cache
 
 from simstudy.report import text
-from simstudy.report.tables import Cell, Table
+from simstudy.report.tables import INTERVAL, Cell, Table
 
 _PAGE_ROWS = 42
 _PAGE_CHARACTERS = 112
@@ -61,12 +61,16 @@ def _cell(cell: Cell) -> str:
 def _blocks(table: Table, widths: Sequence[int]) -> list[list[int]]:
     """Cut the columns into blocks that fit the page, each with the key columns."""
     keys = list(range(table.keys))
-    blocks = [keys.copy()]
+    groups: list[list[int]] = []
     for column in range(table.keys, len(widths)):
-        full = sum(widths[j] + 2 for j in [*blocks[-1], column]) > _PAGE_CHARACTERS
-        if full and table.by_method and blocks[-1] != keys:
+        if table.header[column] != INTERVAL:  # An interval stays beside its estimate.
+            groups.append([])
+        groups[-1].append(column)
+    blocks = [keys + groups[0]]
+    for group in groups[1:]:
+        if sum(widths[j] + 2 for j in blocks[-1] + group) > _PAGE_CHARACTERS:
             blocks.append(keys.copy())
-        blocks[-1].append(column)
+        blocks[-1] += group
     return blocks
 
 
@@ -99,7 +103,7 @@ def render(table: Table) -> str:
     columns = zip(table.header, *([cell.text for cell in row] for row in table.rows), strict=True)
     lengths = [max(map(len, column)) for column in columns]
     layouts = [
-        "p{6cm}" if length > _PARAGRAPH else "r" if numeric else "l"
+        "p{5.5cm}" if length > _PARAGRAPH else "r" if numeric else "l"
         for length, numeric in zip(lengths, table.numeric, strict=True)
     ]
     first = rf"\caption{{{escape(table.full_caption)}}}\label{{tab:{table.name}}}"

@@ -289,5 +289,5 @@ def _failures(analysis: Analysis) -> Table:
     ]
     header = [*_key_header(analysis.results), "Method", "Fits", "Message"]
     return Table(
-        "failures", "Failed fits", "Counted by message, the commonest first.", header, rows, keys=4
+        "failures", "Failed fits", "Counted by message, the commonest first.", header, rows, keys=5
     )
