@@ -1,9 +1,7 @@
 """KDE and calibration beside scikit-learn, in CPU time on one core: `python -m benchmarks.kde`."""
 
-import time
 import tracemalloc
 import warnings
-from collections.abc import Callable
 from functools import partial
 from typing import Any
 
@@ -13,23 +11,13 @@ from sklearn.neighbors import KernelDensity
 from threadpoolctl import threadpool_limits
 
 import simstudy
+from benchmarks.timing import print_table, timed
 from simstudy.estimators.calibration import FOLDS, CrossValidation, bandwidth_grid
 
 SETTINGS = [(name, d) for d in (4, 12) for name in ("NBs", "BTm", "copula")]
 POINTS = 2**16
 """As many as a study evaluates in one call."""
 GRID_STRIDE = 15
-
-
-def timed(work: Callable[[], Any]) -> tuple[float, Any]:
-    start = time.process_time()
-    result = work()
-    return time.process_time() - start, result
-
-
-def print_table(title: str, header: str, rows: list[str]) -> None:
-    rule = "|".join("-" * len(header.split("|")))
-    print(f"{title}\n", f"| {header} |", f"|{rule}|", *(f"| {row} |" for row in rows), "", sep="\n")
 
 
 def fitted(name: str, d: int, n: int) -> tuple[Any, np.ndarray]:

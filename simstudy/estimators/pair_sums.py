@@ -11,11 +11,10 @@ from typing import Any
 import numpy as np
 from llvmlite import ir
 from numba import njit
-from numba.extending import intrinsic
 
 from simstudy.contracts import Array
 from simstudy.estimators.cells import leaf_boxes, near_leaves, spatial_order, tree_boxes
-from simstudy.simd import fma, item, keep, load, maximum, splat, store
+from simstudy.simd import fma, intrinsic, item, keep, load, maximum, splat, store
 
 LANES = 32
 LEAF = 32
