@@ -9,10 +9,10 @@ from simstudy.report import text
 from simstudy.report.tables import INTERVAL, Cell, Table
 
 _PAGE_ROWS = 42
-_PAGE_CHARACTERS = 112
-"""What fits in a line of 16 cm at \\footnotesize."""
-_PARAGRAPH = 40
-"""Longer text is set as a paragraph of this width."""
+_PAGE_WIDTH = 105
+"""A line of 16 cm, in digits of \\footnotesize."""
+_PARAGRAPH = 36
+"""Longer text is set as a paragraph of this width, 5.5 cm."""
 
 _SPECIAL = {
     **{c: f"\\{c}" for c in "&%#_{}"},
@@ -58,7 +58,15 @@ def _cell(cell: Cell) -> str:
     return rf"\textbf{{{words}}}" if cell.bold else words
 
 
-def _blocks(table: Table, widths: Sequence[int]) -> list[list[int]]:
+def _width(words: str) -> float:
+    """Roughly, in digits."""
+    return sum(
+        0.65 if c in " .,()[]-il" else 1.1 if c.islower() else 1 if c.isdigit() else 1.55
+        for c in words
+    )
+
+
+def _blocks(table: Table, widths: Sequence[float]) -> list[list[int]]:
     """Cut the columns into blocks that fit the page, each with the key columns."""
     keys = list(range(table.keys))
     groups: list[list[int]] = []
@@ -68,7 +76,7 @@ def _blocks(table: Table, widths: Sequence[int]) -> list[list[int]]:
         groups[-1].append(column)
     blocks = [keys + groups[0]]
     for group in groups[1:]:
-        if sum(widths[j] + 2 for j in blocks[-1] + group) > _PAGE_CHARACTERS:
+        if sum(widths[j] + 2 for j in blocks[-1] + group) > _PAGE_WIDTH:
             blocks.append(keys.copy())
         blocks[-1] += group
     return blocks
@@ -101,7 +109,7 @@ def _environment(table: Table, columns: Sequence[int], layout: str, caption: str
 
 def render(table: Table) -> str:
     columns = zip(table.header, *([cell.text for cell in row] for row in table.rows), strict=True)
-    lengths = [max(map(len, column)) for column in columns]
+    lengths = [max(map(_width, set(column))) for column in columns]
     layouts = [
         "p{5.5cm}" if length > _PARAGRAPH else "r" if numeric else "l"
         for length, numeric in zip(lengths, table.numeric, strict=True)
