@@ -1,9 +1,11 @@
 """The commands. Each parses, calls and prints, and imports what it needs only when it runs."""
 
 import re
+import shlex
 import signal
 import sys
 from pathlib import Path
+from time import monotonic
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -22,38 +24,45 @@ class _Interrupted(BaseException):
     """Raised by a signal; not an Exception, so that nothing takes it for a fault of its own."""
 
 
-def _interrupt(number: int, frame: object) -> None:
-    for name in (signal.SIGINT, signal.SIGTERM):  # the clean-up is brief, and must finish
-        signal.signal(name, signal.SIG_IGN)
-    raise _Interrupted(number)
+class _Interrupter:
+    """A signal handler. A second signal waits for the clean-up after the first, which is brief."""
+
+    deaf_until = 0.0
+
+    def __call__(self, number: int, frame: object) -> None:
+        if monotonic() >= self.deaf_until:
+            self.deaf_until = monotonic() + 3
+            raise _Interrupted(number)
 
 
 def _warn(line: str) -> None:
     click.echo(line, err=True)
 
 
+def _outlook(ctx: click.Context) -> str:
+    resumes = ctx.invoked_subcommand == "run"
+    return " Stored fits are kept; the same command goes on from there." if resumes else ""
+
+
 class _Commands(click.Group):
     """Turns every expected ending into one line and an exit status."""
 
     def invoke(self, ctx: click.Context) -> Any:
-        before = {name: signal.signal(name, _interrupt) for name in (signal.SIGINT, signal.SIGTERM)}
-        kept = " Finished fits are kept; the same command goes on from there."
+        interrupt = _Interrupter()
+        before = {name: signal.signal(name, interrupt) for name in (signal.SIGINT, signal.SIGTERM)}
         try:
             return super().invoke(ctx)
         except InputError as error:
             _warn(f"Error: {error}")
             ctx.exit(2)
         except _Interrupted as interruption:
-            _warn("Interrupted." + kept * (ctx.invoked_subcommand == "run"))
+            _warn(f"Interrupted.{_outlook(ctx)}")
             ctx.exit(128 + interruption.args[0])
         except BrokenPipeError:
             raise
         except OSError as error:
             place = f" ({error.filename})" if error.filename else ""
-            _warn(
-                f"Error: {error.strerror or error}{place}."
-                + kept * (ctx.invoked_subcommand == "run")
-            )
+            _warn(f"Error: {error.strerror or error}{place}.{_outlook(ctx)}")
             ctx.exit(1)
         finally:
             for name, handler in before.items():
@@ -255,15 +264,17 @@ def init(template: str, output: Path) -> None:
     TEMPLATE is density (the default), paper, chaos, or plugin for your own method and density.
     """
     files = {output: _TEMPLATES / f"{template}.yaml"}
+    if output.is_dir():
+        raise InputError(f"{output} is a folder; name the file, as in {output / 'study.yaml'}")
     if template == "plugin":
         files[output.with_name("mine.py")] = _TEMPLATES / "mine.py"
     for path in files:
-        if path.exists():
+        if path.exists() and path.stat().st_size:  # `init > study.yaml` has made an empty one
             raise InputError(f"{path} exists already; move it, or choose a place with --output")
     output.parent.mkdir(parents=True, exist_ok=True)
     for path, source in files.items():
         path.write_bytes(source.read_bytes())
-    click.echo(f"Wrote {' and '.join(map(str, files))}. Next: simstudy run {output}")
+    _warn(f"Wrote {' and '.join(map(str, files))}. Next: simstudy run {shlex.quote(str(output))}")
 
 
 @main.command("list")

@@ -3,7 +3,8 @@
 import inspect
 import random
 from dataclasses import dataclass
-from functools import lru_cache, partial
+from functools import lru_cache
+from operator import methodcaller
 from typing import Any
 
 import numpy as np
@@ -77,7 +78,7 @@ def _isolate(value: Any) -> Any:
 def _guard_for(cls: type) -> type:
     """It has the class's name, for messages, and its methods, for `isinstance` on protocols."""
     methods = {
-        name: property(partial(_Guarded.__getattr__, name=name))
+        name: property(methodcaller("__getattr__", name))
         for name, _ in inspect.getmembers_static(cls, inspect.isroutine)
         if not name.startswith("_")
     }

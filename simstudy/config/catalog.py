@@ -3,6 +3,7 @@
 import inspect
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import lru_cache
 from importlib import import_module
 from pathlib import Path
 from typing import Any, Literal, get_args
@@ -130,6 +131,7 @@ def is_model(factory: Any) -> bool:
     return inspect.isclass(factory) and issubclass(factory, BaseModel)
 
 
+@lru_cache(maxsize=64)
 def parameters(factory: Any) -> dict[str, inspect.Parameter] | None:
     """The keywords of a plain class; None if it takes any."""
     try:

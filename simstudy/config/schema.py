@@ -131,6 +131,8 @@ def explain(error: ValidationError, keys: Iterable[str]) -> ConfigError:
         return ConfigError(f"unknown key{hint}", *path[:-1], str(fault["loc"][-1]))
     if fault["type"] == "missing":
         return ConfigError("this key is required", *path)
+    if fault["input"] is None:
+        return ConfigError("has no value; give one, or remove the key", *path[:1])
     if fault["type"] in ("value_error", "assertion_error"):
         return ConfigError(fault["msg"].partition(", ")[2], *path[:1])
     branches = (f["msg"] for f in faults if f["loc"][:1] == fault["loc"][:1])

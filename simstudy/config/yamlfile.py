@@ -28,7 +28,10 @@ class _Refusal(yaml.MarkedYAMLError):
 class _Loader(yaml.SafeLoader):
     """Has limits, and only decimal numbers: no octal, base 60 or dates."""
 
-    depth = aliases = values = 0
+    def __init__(self, content: bytes | str) -> None:
+        super().__init__(content)
+        self.depth = self.aliases = self.values = 0
+        self.text = self.buffer  # decoded, and whole until the scanner starts
 
     def compose_node(self, parent: Any, index: Any) -> Any:
         mark = self.peek_event().start_mark
@@ -116,6 +119,9 @@ def parse_yaml(content: bytes | str, origin: str) -> Document:
         line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
         problem = ", ".join(filter(None, [error.context, error.problem]))
         remedy = "; indent with spaces, not tabs" if "'\\t'" in problem else ""
+        if "\xa0" in (text := loader.text):
+            at = text.count("\n", 0, text.index("\xa0")) + 1
+            remedy += f"; line {at} has a no-break space, which YAML does not take for a space"
         raise InputError(f"{origin}{line}: {problem}{remedy}") from None
     except yaml.reader.ReaderError as error:
         raise InputError(f"{origin}: not plain text ({error.reason}); save it as UTF-8") from None

@@ -119,7 +119,7 @@ class Folder:
             for name in tables.NAMES:
                 (self.path / name).unlink(missing_ok=True)
             if (self.path / report_files.RECORD).exists():
-                report_files.replace_files(self.path, {})
+                report_files.replace(self.path, "", {})
         store.set_damaged_aside()
         _update(self._private / ".gitignore", b"*\n")
         _update(self._plan, TypeAdapter(Plan).dump_json(plan))

@@ -19,6 +19,7 @@ from simstudy.study.seeds import digest
 _GUESS = Demand(seconds=0.05)
 _OVERHEAD = 3e-4  # seconds for the streams, the sample and the record of the smallest fit
 _SAMPLE_COPIES = 3
+_ROW_BYTES = 2500  # what the driver holds for each fit
 _ENTRY_KEYS = [key for key in EntryKeys.model_fields if key != "name"]
 
 
@@ -148,6 +149,11 @@ class _Planner:
             raise ConfigError(
                 f"the study has more than the limit of {MAX_FITS:,} fits; "
                 "lower `replicates` or `networks`, or split it"
+            )
+        if self.memory is not None and self.fits * _ROW_BYTES > self.memory:
+            raise ConfigError(
+                f"the tables of so many fits would not fit in this job's "
+                f"{self.memory / 2**30:,.1f} GiB of memory; lower `replicates`, or split the study"
             )
 
     def cost(self, method: _Method, dimension: int, size: int) -> Cost:

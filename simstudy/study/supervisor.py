@@ -127,13 +127,13 @@ def _spawn() -> "subprocess.Popen[bytes]":
         "PYTHONHASHSEED": "0",
         "PYTHONPATH": os.pathsep.join(path or os.curdir for path in sys.path),
     }
-    # In a session of its own, Ctrl-C does not reach it, and its children can be killed with it.
+    # In a group of its own, Ctrl-C does not reach it, and its children can be killed with it.
     return subprocess.Popen(
         [sys.executable, "-P", "-m", "simstudy.study.worker"],
         stdin=subprocess.PIPE,
         stdout=subprocess.PIPE,
         env=environment,
-        start_new_session=True,
+        process_group=0,
     )
 
 

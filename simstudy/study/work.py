@@ -17,12 +17,12 @@ from simstudy.config.code import describe
 from simstudy.contracts import Sample, Scalar, Scorer, Target
 from simstudy.study import resources, seeds
 from simstudy.study.plan import Truth
-from simstudy.study.store import Record, Values, decode_state, encode_state
+from simstudy.study.store import Record, Values, decode_state, encode_state, succeeded
 from simstudy.study.tasks import Item, Results, Step, Task, failure
 
 Send = Callable[[Results | Step], None]
 FAULTS = (Exception, SystemExit)
-SEND_EVERY = 0.25  # seconds
+SEND_EVERY = 0.02  # seconds
 KEPT_TARGETS = 2
 
 
@@ -106,30 +106,37 @@ class Bench:
 
 
 class _Outbox:
-    """Gathers records, and sends them a few times a second."""
+    """Gathers the records of quick fits, so that they do not cost a message each."""
 
     def __init__(self, task: Task, send: Send) -> None:
         self.unfinished = dict.fromkeys(item.key for item in task.items)
         self._careful, self._send = task.careful, send
         self._records: list[Record] = []
-        self._since = monotonic()
+        self._sent_at = self._finished_at = monotonic()
+        self._finishes = self._urgent = False
 
     def add(self, record: Record) -> None:
         self._records.append(record)
-        self.unfinished.pop(record.key, None)
+        self._urgent |= not succeeded(record.values)
+        if record.key in self.unfinished:
+            del self.unfinished[record.key]
+            self._finishes = True
 
     def step(self, item: Item, timed: bool = True) -> None:
-        """Called before anything that may take long, so that finished work never waits on it."""
-        if self._careful or monotonic() - self._since > SEND_EVERY:
+        """Called before anything that may take long, so that little finished work waits on it."""
+        if self._careful or self._urgent or monotonic() - self._sent_at > SEND_EVERY:
             self.flush()
         if self._careful:
             self._send(Step(item.key, timed))
 
     def flush(self) -> None:
-        if self._records:
-            now = monotonic()
-            self._send(Results(self._records, now - self._since))
-            self._records, self._since = [], now
+        if not self._records:
+            return
+        self._sent_at, seconds = monotonic(), 0.0
+        if self._finishes:  # a state alone finishes nothing, so its time goes with the score
+            seconds, self._finished_at = self._sent_at - self._finished_at, self._sent_at
+        self._send(Results(self._records, seconds))
+        self._records, self._finishes, self._urgent = [], False, False
 
 
 class _Fitted(NamedTuple):

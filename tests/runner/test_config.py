@@ -102,6 +102,8 @@ BAD = {
     "empty list": (with_methods("[]"), "methods: "),
     "entry without name": (with_methods("[{FD: {epochs: 3}}]"), "an entry needs a `name`"),
     "tab": (GOOD + "training:\n\tepochs: 3", "indent with spaces"),
+    "no-break space": (GOOD.replace("methods: ", "methods:\xa0"), "line 4 has a no-break space"),
+    "no value": (GOOD + "test_size:", "line 5: test_size: has no value"),
     "unclosed": (with_methods("[KDE"), "study.yaml, line 5: "),
     "python tag": (GOOD + "seed: !!python/name:os.getcwd", "is not accepted"),
     "empty": ("", "simstudy init"),

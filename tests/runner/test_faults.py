@@ -51,14 +51,14 @@ def test_a_killed_run_keeps_its_work_and_the_rerun_does_the_rest(lab, number):
 
 
 def test_signals_at_twenty_random_moments_lose_nothing(lab):
-    lab.run(output="whole", methods=[TEAM | {"average": True}, "toys.py:Level"], replicates=12)
+    lab.run(output="whole", methods=[TEAM | {"average": True}, "toys.py:Level"], replicates=16)
     chance, kept = random.Random(0), 0
     for turn in range(20):
         lab.forget()
         process = start(lab, "--jobs", 1, pause=0.01)
-        # Some strike while the folder is being made, the others among the fits.
-        lab.wait_for(Path("out").exists if turn < 3 else lambda: lab.log() or process.poll() == 0)  # noqa: B023
-        time.sleep(chance.uniform(0, 0.02 if turn < 3 else 0.6))
+        # The first strikes while the folder is being made, the others among the fits.
+        lab.wait_for(lab.log if turn else Path("out").exists)
+        time.sleep(chance.uniform(0, 0.7 if turn else 0.01))
         process.send_signal([signal.SIGKILL, signal.SIGINT, signal.SIGTERM][turn % 3])
         assert "Traceback" not in process.communicate()[1]
         assert done() >= kept
@@ -184,7 +184,7 @@ def test_a_folder_that_cannot_be_written_is_refused(lab, monkeypatch):
     assert "is a file" in lab.run(output="toys.py/out", status=2)
     Path("locked").mkdir(0o500)
     if os.access("locked", os.W_OK):  # root may write anywhere
-        monkeypatch.setattr(os, "access", lambda path, mode: False)
+        monkeypatch.setattr(os, "access", lambda path, mode: not mode & os.W_OK)
     assert "cannot be written" in lab.run(output="locked/out", status=2)
     assert lab.log() == []
 

@@ -1,0 +1,1 @@
+../simstudy/templates/mine.py
