@@ -68,7 +68,7 @@ def completeness(analysis: Analysis) -> Iterator[Finding]:
     status = errors["status"]
     if missing := int((status == "missing").sum()):
         yield Finding(
-            f"The study is unfinished: no result yet for {_share(missing, len(errors), 'fit')}.",
+            f"The study is unfinished, with {_share(missing, len(errors), 'fit')} still to run.",
             "All that follows rests on the finished fits, and may change.",
             warning=True,
         )
@@ -172,8 +172,8 @@ def _winners(analysis: Analysis) -> Iterator[Finding]:
     elif clear := int(risks.winners.sum()):
         yield Finding(
             f"Paired tests find a clear winner in {_share(clear, total, 'setting')}{which}.",
-            f"It is {_tally(results, risks.winners)}. "
-            "A clear winner is below every other method at the 5% level.",
+            "The method that is below every other at the 5% level is "
+            f"{_tally(results, risks.winners)}.",
         )
     elif total:
         yield Finding(
@@ -207,7 +207,7 @@ def _baselines(analysis: Analysis) -> Iterator[Finding]:
     where = _share(int(chosen.sum()), int(among.sum()), "setting") + _which(results, chosen, among)
     yield Finding(
         f"The best constant has a lower {_error(results)} than {losers} in {where}.",
-        f"It is ahead of {text.listing(counts)}. That constant is taken from the truth.",
+        f"It is ahead of {text.listing(counts)}. The constant is chosen with the truth known.",
     )
 
 

@@ -24,9 +24,9 @@ class Paired(NamedTuple):
     difference: Interval
     ratio: Interval
     log_variance: Array
-    """The variance of the ratio's logarithm, by the delta method."""
+    """The variance of the ratio's logarithm, by the jackknife."""
     log_bias: Array
-    """The bias of the ratio's logarithm, to first order in 1 / pairs."""
+    """The bias of the ratio's logarithm, by the jackknife."""
 
 
 def t_quantile(degrees: Array) -> Array:
@@ -57,14 +57,16 @@ def paired(a: Array, b: Array) -> Paired:
     # Scaled to mean 1, the errors give the ratio's interval as a factor on its estimate.
     ratio = mean(a) / mean(b)
     u, v = a / mean(a)[..., None], b / mean(b)[..., None]
-    uu, vv, ww = (covariance_of_means(x, x) for x in (u, v, u - v))
+    vv, ww = covariance_of_means(v, v), covariance_of_means(u - v, u - v)
     low, high = _fieller(t**2 * ww, t**2 * covariance_of_means(u - v, v), t**2 * vv)
+    # How the ratio's logarithm moves when one replicate is left out.
+    moves = np.log((n[..., None] - u) / (n[..., None] - v))
     return Paired(
         n,
         Interval(difference, difference - half, difference + half),
         Interval(ratio, ratio * low, ratio * high),
-        log_variance=ww,
-        log_bias=(vv - uu) / 2,
+        log_variance=(n - 1) ** 2 * covariance_of_means(moves, moves),
+        log_bias=(n - 1) * mean(moves),
     )
 
 

@@ -71,7 +71,8 @@ def _blocks(table: Table, widths: Sequence[float]) -> list[list[int]]:
     keys = list(range(table.keys))
     groups: list[list[int]] = []
     for column in range(table.keys, len(widths)):
-        if table.header[column] != INTERVAL:  # An interval stays beside its estimate.
+        # An interval stays beside its estimate.
+        if table.header[column] != INTERVAL or not groups:
             groups.append([])
         groups[-1].append(column)
     blocks = [keys + groups[0]]

@@ -25,6 +25,7 @@ _COLUMNS = {
     "rates": [*PROBLEM, "label", "exponent"],
     "curves": [*PROBLEM, "curve", "x", "y"],
 }
+_NEVER_EMPTY = {*SETTING, "replicate", "method", "status", "selected", "metric"}
 _DIAGNOSTICS = ["train_error", "nonzero_weights", "weight_budget", "collapsed"]
 
 
@@ -46,7 +47,11 @@ class Results:
         errors = tables["errors"]
         if errors.empty:
             raise ValueError(f"{folder / 'errors.csv'} has no rows")
-        errors["selected"] = errors["selected"].eq(True)
+        cells = [tables[x][[*SETTING, "method"]].drop_duplicates() for x in ("errors", "summary")]
+        if not len(cells[0]) == len(cells[1]) == len(pd.merge(*cells)):
+            raise ValueError(
+                f"{folder / 'errors.csv'} and summary.csv differ in their settings or methods"
+            )
         for column in _DIAGNOSTICS:
             # A plug-in may use one of these names for text of its own.
             values = errors.get(column, pd.Series(np.nan, errors.index))
@@ -105,7 +110,7 @@ class Results:
         return self.config.get("kind") == "functional"
 
     def places(self, table: pd.DataFrame) -> tuple[Array, Array]:
-        """Each row's setting and method; -1 for one that errors.csv does not have."""
+        """The places of each row's setting and method."""
         return (
             self.settings.get_indexer(pd.MultiIndex.from_frame(table[SETTING])),
             pd.Index(self.methods).get_indexer(table["method"]),
@@ -114,10 +119,8 @@ class Results:
     def summarised(self, column: str, metric: str = MAIN_METRIC) -> Array:
         """A column of summary.csv by setting and method; NaN where a method does not run."""
         rows = self.summary[self.summary["metric"] == metric]
-        setting, method = self.places(rows)
-        known = (setting >= 0) & (method >= 0)
         values = np.full((len(self.settings), len(self.methods)), np.nan)
-        values[setting[known], method[known]] = rows[column].to_numpy(float)[known]
+        values[self.places(rows)] = rows[column].to_numpy(float)
         return values
 
     def answers(self, metric: str = MAIN_METRIC) -> Array:
@@ -179,6 +182,8 @@ def _read(folder: Path, name: str) -> pd.DataFrame:
     if lacking := [column for column in _COLUMNS[name] if column not in table]:
         raise ValueError(f"{path} lacks the columns {', '.join(lacking)}")
     for column in _COLUMNS[name]:
+        if column in _NEVER_EMPTY and table[column].isna().any():
+            raise ValueError(f"{path} has an empty cell in the column {column}")
         numeric = column not in TEXT_COLUMNS and len(table)
         if numeric and not pd.api.types.is_numeric_dtype(table[column]):
             raise ValueError(f"{path} has a value that does not belong in the column {column}")

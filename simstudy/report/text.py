@@ -13,7 +13,7 @@ _METRICS = {
     "mse": "mean squared error",
     "ise": "integrated squared error",
     "l1": "L1 distance",
-    "hellinger": "Hellinger loss",
+    "hellinger": "squared Hellinger distance",
     "kl": "Kullback-Leibler divergence",
 }
 
@@ -103,7 +103,7 @@ def one_line(label: str, limit: int | None = None) -> str:
     if limit is None or len(line) <= limit:
         return line
     tail = limit // 2
-    return f"{line[: limit - 1 - tail]}…{line[-tail:]}"
+    return f"{line[: limit - 1 - tail]}…{line[len(line) - tail :]}"
 
 
 def sentence(words: str) -> str:

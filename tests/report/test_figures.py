@@ -1,5 +1,7 @@
 """What the figures draw, read back from matplotlib's artists."""
 
+from itertools import pairwise
+
 import numpy as np
 import pytest
 from matplotlib.cbook import boxplot_stats
@@ -87,8 +89,8 @@ def test_convergence_names_each_slope_and_exponent(draw, invent):
     ]
 
 
-@pytest.mark.parametrize("scale", [1e-7, 1, 3e5])
-def test_with_eight_methods_nothing_is_cut_off_and_shapes_differ(draw, invent, scale):
+@pytest.mark.parametrize("scale", [1e-7, 3e-3, 3e5])
+def test_with_eight_methods_nothing_is_cut_off_or_crowded_and_shapes_differ(draw, invent, scale):
     errors = invent(EIGHT, sizes=(200, 1000, 25000), replicates=2, networks={next(iter(EIGHT)): 3})
     errors[["test_error", "train_error"]] *= scale
 
@@ -97,6 +99,9 @@ def test_with_eight_methods_nothing_is_cut_off_and_shapes_differ(draw, invent, s
     for name, figure in figures.items():
         ink, page = figure.get_tightbbox(), figure.bbox_inches
         assert page.contains(*ink.p0) and page.contains(*ink.p1), name
+        for axes in figure.axes:
+            labels = [x.get_window_extent() for x in axes.get_xticklabels() if x.get_text()]
+            assert not any(a.overlaps(b) for a, b in pairwise(labels)), name
     markers = {line.get_marker() for line in figures["convergence_NBm"].axes[0].lines}
     assert len(markers - {"None"}) == 8
 

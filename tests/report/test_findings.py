@@ -179,6 +179,17 @@ def test_each_metric_has_a_table_and_mass_has_no_winner(study, invent):
     ]
 
 
+def test_an_infinite_loss_is_shown_and_never_wins(study, invent):
+    errors = invent(sizes=(200,), replicates=10)
+    errors["kl"] = errors["test_error"].where(errors["replicate"] > 0, np.inf)
+    errors.loc[errors["method"] == "KDE", "kl"] /= 100
+
+    analysis = study(errors, metrics=["kl"])
+
+    assert table(analysis, "risks_kl")[0]["KDE"].text == "∞"
+    assert bold(analysis, "risks_kl") == [[]]
+
+
 def test_all_pairs_are_listed_once_with_their_counts(study):
     errors = {("A", 100): [1, 2, 3], ("B", 100): [2, None, 8], ("C", 100): [4, 4, 4]}
 

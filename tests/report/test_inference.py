@@ -134,6 +134,13 @@ def test_the_geometric_means_interval_covers_though_one_method_is_noisier(settin
     assert 0.925 < coverage(interval, stats.gmean(ratios.ravel())) < 0.99
 
 
+def test_the_geometric_means_interval_holds_up_under_heavy_skew():
+    a, b = errors(np.random.default_rng(6), (TRIALS, 40, 3), (1.0, 0.7), (1.0, 0.2))
+
+    # The delta method, in place of the jackknife, covers 66% here.
+    assert coverage(inference.geometric_mean_ratio(inference.paired(a, b)), 1 / 0.7) > 0.87
+
+
 def winners(answers):
     value = np.nanmean(answers, axis=-1)
     full = np.full(value.shape, answers.shape[-1])

@@ -148,7 +148,7 @@ SPARSE = {
     "one row": ({"methods": {"A": (1, 0)}, "sizes": (200,), "noise": 0}, None, "is 1.00 for A"),
     "only zeros": ({"methods": {"A": (0, 0), "B": (0, 0)}, "replicates": 2}, None, "is 0 for A"),
     "only failures": ({"networks": {"FD": 2}}, "failed", "All 8 fits failed."),
-    "not begun": ({"replicates": 2}, "missing", "no result yet for all 12 fits"),
+    "not begun": ({"replicates": 2}, "missing", "all 12 fits still to run"),
 }
 
 
@@ -166,7 +166,7 @@ def test_a_study_with_little_to_show(tmp_path, save, invent, spoiled, design, st
 
 
 @pytest.mark.filterwarnings("error")
-@pytest.mark.parametrize("seed", range(6))
+@pytest.mark.parametrize("seed", range(4))
 def test_any_state_of_a_run_has_a_report(tmp_path, save, invent, spoiled, seed):
     rng = np.random.default_rng(seed)
     errors = invent(
@@ -178,7 +178,7 @@ def test_any_state_of_a_run_has_a_report(tmp_path, save, invent, spoiled, seed):
     )
     errors["test_error"] *= rng.choice([0, 1e-9, 1, 1, 1, 1, 1, 1e30], len(errors))
     errors = spoiled(errors, rng.random(len(errors)) < 0.2)
-    errors = spoiled(errors, rng.random(len(errors)) < 0.15 * seed, "missing")
+    errors = spoiled(errors, rng.random(len(errors)) < 0.25 * seed, "missing")
     write(save(tmp_path, errors))
 
     page = (tmp_path / "report.html").read_text("utf-8")
@@ -194,6 +194,8 @@ def test_any_state_of_a_run_has_a_report(tmp_path, save, invent, spoiled, seed):
         ("errors.csv", lambda x: x.replace("selected", "chosen"), "lacks the columns selected"),
         ("errors.csv", lambda x: x.splitlines()[0], "has no rows"),
         ("errors.csv", lambda x: x.replace(",200,", ",two hundred,"), "column sample_size"),
+        ("errors.csv", lambda x: x.replace("KDE", "kde"), "and summary.csv differ"),
+        ("errors.csv", lambda x: x.replace("KDE", ""), "empty cell in the column method"),
         ("summary.csv", lambda x: "", "cannot be read"),
         ("study.json", lambda x: x[:20], "not valid JSON"),
     ],

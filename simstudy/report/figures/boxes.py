@@ -15,15 +15,13 @@ from simstudy.contracts import Array
 from simstudy.report import text
 from simstudy.report.figures import scales
 from simstudy.report.figures.sheet import GREY, Plot, Sheet, axis_labels, headings, panel_width
-from simstudy.report.figures.subject import Look, Subject
+from simstudy.report.figures.subject import AVERAGE, SELECTED, Look, Subject
 from simstudy.report.results import PROBLEM
 
 _BASELINES: dict[str, tuple[str, dict[str, Any]]] = {
     "zero": ("zero function", {"color": "black", "ls": (0, (5, 3)), "lw": 0.8}),
     "constant": ("best constant", {"color": GREY, "ls": (0, (1, 1.6)), "lw": 1.0}),
 }
-_SELECTED: dict[str, Any] = {"ls": "", "marker": "s", "ms": 4.6, "mec": "white", "mew": 0.5}
-_AVERAGE: dict[str, Any] = _SELECTED | {"marker": "D", "ms": 4.2}
 _OUTLIERS = 30
 
 
@@ -149,7 +147,7 @@ def _answer(subject: Subject, look: Look) -> dict[str, Any]:
     """The marker of a method's answer. One bar, the black one, needs none to be told apart."""
     if look.hatch is not None:
         averaged = look.label in subject.results.averaged
-        return (_AVERAGE if averaged else _SELECTED) | {"color": look.colour}
+        return (AVERAGE if averaged else SELECTED) | {"color": look.colour}
     return {"ls": ""} if _is_bar(subject, look) and look.colour == "#000000" else look.point
 
 
@@ -163,7 +161,7 @@ def _legend(subject: Subject, looks: Sequence[Look], setting: int) -> list[tuple
     kinds = {look.label in subject.results.averaged for look in looks if look.hatch is not None}
     for averaged in sorted(kinds):
         name, style = (
-            ("average of networks", _AVERAGE) if averaged else ("least training error", _SELECTED)
+            ("average of networks", AVERAGE) if averaged else ("least training error", SELECTED)
         )
         entries.append((name, Line2D([], [], color="#444444", **style)))
     for kind, (name, style) in _BASELINES.items():

@@ -10,7 +10,7 @@ from matplotlib.ticker import FixedLocator, MaxNLocator, NullLocator
 
 from simstudy.contracts import Array
 from simstudy.report import text
-from simstudy.report.figures.sheet import panel_height, panel_width
+from simstudy.report.figures.sheet import panel_height, panel_width, tick_width
 
 Side = Literal["x", "y"]
 
@@ -33,7 +33,13 @@ def set_scale(axes: Axes, side: Side, values: Array, log: bool, pad: float = 0.0
     if log:
         low, high = 10**low, 10**high
     ticks = _log_ticks(low, high, room) if log and high > 5 * low else _even_ticks(low, high, room)
-    _apply(axes, side, (low, high), log, ticks, _labels(ticks, log))
+    labels = _labels(ticks, log)
+    if side == "x" and len(ticks) > 1:
+        places = (np.log if log else np.asarray)([low, *ticks, high])
+        gap = np.diff(places[1:-1]).min() / np.ptp(places) * panel_width(axes)
+        stride = math.ceil((tick_width(labels) + 0.05) / gap)
+        labels = [label if i % stride == 0 else "" for i, label in enumerate(labels)]
+    _apply(axes, side, (low, high), log, ticks, labels)
 
 
 def set_sizes(axes: Axes, sizes: Array) -> None:
@@ -49,7 +55,7 @@ def spaced_labels(sizes: Array, inches: Array) -> list[str]:
     """The sizes as text, but for any that would touch the label before it."""
     labels, end = [], -np.inf
     for size, centre in zip(sizes, inches, strict=True):
-        half = 0.031 * len(str(size)) + 0.02
+        half = 0.031 * len(str(size)) + 0.035
         fits = centre - half >= end
         labels.append(str(size) if fits else "")
         end = centre + half if fits else end

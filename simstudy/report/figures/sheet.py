@@ -24,6 +24,8 @@ from simstudy.report import text
 WIDTH = 6.3
 """Inches: a text width of 16 cm."""
 DPI = 220
+BOLD = 1.13
+"""How much wider a heading is than plain text."""
 GREY = "#666666"
 
 STYLE: dict[str, Any] = {
@@ -69,6 +71,11 @@ def text_width(words: Sequence[str]) -> float:
     return max(map(_width, words), default=0.0)
 
 
+def tick_width(labels: Sequence[str]) -> float:
+    """The same for tick labels, which may hold a power of ten."""
+    return text_width([re.sub("[$^{}]", "", label.replace(r"\cdot", ".")) for label in labels])
+
+
 @lru_cache(maxsize=1024)
 def _width(words: str) -> float:
     return text_to_path.get_text_width_height_descent(words, FontProperties(), False)[0] / 72
@@ -85,12 +92,11 @@ class Sheet:
         *,
         width: float = WIDTH,
         above: float = 0.24,
-        below: float = 0.44,
     ) -> None:
         entries = list(legend)
         lines, columns = _legend_shape([label for label, _ in entries], width)
         self._width, self._height = width, height
-        self._pitch = above + height + below
+        self._pitch = above + height + 0.44
         self._top = above + (0.06 + 0.185 * lines if entries else 0)
         self._total = self._top - above + rows * self._pitch
         self.figure = Figure((width, self._total), DPI)
@@ -130,7 +136,7 @@ class Sheet:
             columns.setdefault(axes.bbox.x0, []).append(axes)
         for start, column in columns.items():
             ticks = [label.get_text() for axes in column for label in axes.get_yticklabels()]
-            margin = 0.11 + text_width([re.sub(r"\\cdot|[$^{}]", "", tick) for tick in ticks])
+            margin = 0.11 + tick_width(ticks)
             neighbour = max((a.bbox.x1 for a in self.figure.axes if a.bbox.x1 < start), default=0)
             shift = max(0, margin + 0.16 - (start - neighbour) / DPI) / self._width
             for axes in column:
@@ -168,10 +174,16 @@ def _png(image: Image.Image) -> bytes:
     return png.getvalue()
 
 
-def headings(axes: Axes, label: str, formula: str = "") -> None:
-    """A user's label at the top left of a panel, and our own mathematics at the top right."""
-    room = int(panel_width(axes) * 13) - len(formula)
-    axes.set_title(text.one_line(label, max(room, 8)), loc="left", weight="bold")
+def headings(axes: Axes, label: str, formula: str, *, stacked: bool = False) -> None:
+    """A user's label at the top left of a panel, and our own mathematics at the top right.
+
+    Stacked, the label has a line of its own and may reach into the gap between panels.
+    """
+    room = panel_width(axes) + (0.35 if stacked else -text_width([formula.strip("$")]) - 0.1)
+    limit = min(len(label), 100)
+    while limit > 4 and BOLD * text_width([text.one_line(label, limit)]) > room:
+        limit -= 1
+    axes.set_title(text.one_line(label, limit) + "\n" * stacked, loc="left", weight="bold")
     axes.set_title(formula, loc="right", parse_math=True)
 
 

@@ -18,6 +18,8 @@ _COLOURS = [
 # Filled squares and diamonds are kept for the selected network and the networks' average.
 _MARKERS = ["o", "^", "v", "P", "X", "<", ">", "p", "*", "d", "H", "s"]
 _HATCHES = ["", "//////", "......", "\\\\\\\\\\\\", "xxxxx", "-----", "|||||", "+++++"]
+SELECTED: dict[str, Any] = {"ls": "", "marker": "s", "ms": 4.6, "mec": "white", "mew": 0.5}
+AVERAGE = SELECTED | {"marker": "D", "ms": 4.2}
 
 
 @dataclass(frozen=True)

@@ -11,8 +11,16 @@ from matplotlib.lines import Line2D
 
 from simstudy.report import inference, text
 from simstudy.report.figures import scales
-from simstudy.report.figures.sheet import WIDTH, Plot, Sheet, axis_labels, headings
-from simstudy.report.figures.subject import Look, Subject
+from simstudy.report.figures.sheet import (
+    BOLD,
+    WIDTH,
+    Plot,
+    Sheet,
+    axis_labels,
+    headings,
+    text_width,
+)
+from simstudy.report.figures.subject import SELECTED, Look, Subject
 from simstudy.report.results import PROBLEM
 
 _COLUMNS = 4
@@ -20,9 +28,9 @@ _ROWS = 5
 _POINTS = 400
 _PANELS_PER_PROBLEM = 8
 _MARKS: dict[str, dict[str, Any]] = {
-    "network": {"marker": "o", "ms": 2.8, "mfc": "none", "mew": 0.6},
-    "collapsed": {"marker": "x", "ms": 3.2, "mew": 0.6},
-    "least training error": {"marker": "s", "ms": 4.6, "mec": "white", "mew": 0.5},
+    "network": {"ls": "", "marker": "o", "ms": 2.8, "mfc": "none", "mew": 0.6},
+    "collapsed": {"ls": "", "marker": "x", "ms": 3.2, "mew": 0.6},
+    "least training error": SELECTED,
 }
 
 Panel = tuple[Look, int, pd.DataFrame]
@@ -84,16 +92,19 @@ def _sheet(name: str, lines: list[list[Panel]]) -> Sheet:
     }
     legend = [(f"{text.one_line(name, 32)}:", Line2D([], [], ls=""))]
     legend += [
-        (mark, Line2D([], [], ls="", color="#444444", **style))
+        (mark, Line2D([], [], color="#444444", **style))
         for mark, style in _MARKS.items()
         if mark in used
     ]
-    sheet = Sheet(len(lines), 1.1 if columns > 2 else 1.5, legend, width=width, below=0.42)
-    pitch = (width - 0.18) / columns
+    pitch = (width - 0.28) / columns
+    stacked = BOLD * text_width([look.name for line in lines for look, *_ in line]) > pitch - 1.18
+    height, above = 1.1 if columns > 2 else 1.5, 0.4 if stacked else 0.24
+    sheet = Sheet(len(lines), height, legend, width=width, above=above)
     for row, line in enumerate(lines):
-        for column, panel in enumerate(line):
+        for column, (look, size, rows) in enumerate(line):
             axes = sheet.axes(row, 0.56 + column * pitch, 0.08 + (column + 1) * pitch)
-            _panel(axes, *panel)
+            _panel(axes, look, rows)
+            headings(axes, look.label, f"$n = {size}$", stacked=stacked)
             axis_labels(axes, "Training error", "" if column else "Test error")
     return sheet
 
@@ -103,16 +114,15 @@ def _kinds(rows: pd.DataFrame) -> dict[str, np.ndarray]:
     return dict(zip(_MARKS, (~collapsed & ~selected, collapsed & ~selected, selected), strict=True))
 
 
-def _panel(axes: Axes, look: Look, size: int, rows: pd.DataFrame) -> None:
+def _panel(axes: Axes, look: Look, rows: pd.DataFrame) -> None:
     x, y = rows["train_error"].to_numpy(), rows["test_error"].to_numpy()
     drawn = scales.thinned(y, _POINTS)
     for mark, chosen in _kinds(rows).items():
         points = drawn[chosen[drawn]]
-        axes.plot(x[points], y[points], ls="", color=look.colour, **_MARKS[mark])
+        axes.plot(x[points], y[points], color=look.colour, **_MARKS[mark])
     intercept, slope = inference.least_squares(x, y)
     if math.isfinite(slope):
         ends = np.array([x.min(), x.max()])
         axes.plot(ends, intercept + slope * ends, color="black", lw=0.8, zorder=1)
     scales.set_scale(axes, "x", x, log=False, pad=0.09)
     scales.set_scale(axes, "y", y, log=False, pad=0.09)
-    headings(axes, look.label, f"$n = {size}$")

@@ -1,0 +1,38 @@
+"""The report of tables that the runner wrote."""
+
+import shutil
+
+from scipy import stats
+
+import simstudy
+from simstudy.report import write
+from simstudy.tablefiles import read_table
+
+
+def test_a_real_study_is_reported_from_its_tables_alone(tmp_path):
+    config = {
+        "densities": "copula",
+        "dimensions": 3,
+        "sample_sizes": [50, 100],
+        "methods": ["KDE", "boundary-kde"],
+        "replicates": 3,
+        "test_size": 500,
+        "metrics": ["kl"],
+    }
+    errors = simstudy.run(config, output=tmp_path / "run")
+    clone = tmp_path / "clone"
+    clone.mkdir()
+    for path in [*tmp_path.glob("run/*.csv"), tmp_path / "run/study.json"]:
+        shutil.copy(path, clone)
+
+    write(clone)
+
+    page = (clone / "report.html").read_text("utf-8")
+    assert "The results of KDE are conditional on a calibration" in page
+    assert "Theory: kernel step" in page
+    assert (clone / "figures/curves_copula.pdf").exists()
+    assert (clone / "tables/risks_kl.tex").exists()
+    by_method = errors[errors["sample_size"] == 50].groupby("method")["test_error"]
+    test = stats.ttest_rel(by_method.get_group("boundary-kde"), by_method.get_group("KDE"))
+    low = read_table(clone / "tables/pairs.csv")["difference_low"][0]
+    assert f"{low:.6g}" == f"{test.confidence_interval().low:.6g}"
