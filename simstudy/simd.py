@@ -211,14 +211,14 @@ def keep(_: Any, condition: Any, vector: Any) -> Any:
 
 
 @intrinsic
-def count(_: Any, condition: Any) -> Any:
-    """In how many lanes the condition holds."""
+def anywhere(_: Any, condition: Any) -> Any:
+    """Whether the condition holds in some lane."""
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         bits = builder.bitcast(args[0], ir.IntType(condition.lanes))
-        return builder.zext(builder.ctpop(bits), context.get_value_type(types.intp))
+        return builder.icmp_unsigned("!=", bits, bits.type(0))
 
-    return types.intp(condition), generate
+    return types.boolean(condition), generate
 
 
 @intrinsic

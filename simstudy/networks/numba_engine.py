@@ -9,7 +9,7 @@ from simstudy.contracts import Array
 from simstudy.networks.masks import update_masks
 from simstudy.networks.network import negligible
 from simstudy.networks.recipe import BATCH, BETA_2, Parameters, Recipe, Schedule, step_sizes
-from simstudy.networks.shortcuts import raise_floor, retire_units
+from simstudy.networks.shortcuts import raise_floor, retire_units, sort_units
 from simstudy.networks.steps import run_steps
 from simstudy.networks.tiles import Tiles
 
@@ -94,6 +94,7 @@ class Trainer:
         if self.shortcuts:
             retire_units(net, self.floor, *self.box, self.tiny)
             self.floor = raise_floor(net, self.floor, self.tiny)
+            sort_units(net, self.floor)
 
     def _wake(self) -> None:
         """Lower the floor. All that a sleeping parameter missed is its second moment's decay."""

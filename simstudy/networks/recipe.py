@@ -144,7 +144,7 @@ class Recipe:
         if self.engine == "keras":
             return Demand(3 + steps * (1e-3 + 1e-8 * self.parameters), memory + 10**9, 2e-8)
         # Most units die early on, so the size of the network counts for the first steps only.
-        seconds = 1e-3 + steps * 2.5e-6 + min(steps, 20_000) * 4e-10 * self.parameters
+        seconds = 1e-3 + steps * 2.2e-6 + min(steps, 20_000) * 3.2e-10 * self.parameters
         return Demand(seconds, memory, 2e-8)
 
 

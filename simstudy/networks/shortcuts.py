@@ -8,12 +8,15 @@ It then stays where it is until a gradient reaches it.
   can reach them again.
 - The lowest matrices *sleep* while all their parameters are at rest. The layer above them is
   constant, so a step can start there. Gradient can return, so each step looks out for it.
+
+A unit takes thousands of steps to come to rest after it last fired. Meanwhile it is *sorted* to the
+end of its layer, where the products of a step stop short of it.
 """
 
 from simstudy.contracts import Array
 from simstudy.networks.recipe import BATCH
 from simstudy.networks.tiles import Tiles, bias, entry, inline, kernel, penalised
-from simstudy.simd import splat, store
+from simstudy.simd import anywhere, load, splat, store
 
 
 @kernel
@@ -24,8 +27,26 @@ def retire_units(net: Tiles, floor: int, low: Array, high: Array, tiny: float) -
             if _is_silent(net, layer, unit, low, high, tiny) and _is_at_rest(
                 net, layer, unit, tiny
             ):
-                net.live[layer] -= 1
-                _exchange(net, layer, unit, net.live[layer])
+                _retire(net, layer, unit)
+
+
+@kernel
+def sort_units(net: Tiles, floor: int) -> None:
+    """Put units that gradient reaches first and silent ones last, where steps can skip them.
+
+    The order is a guess at the coming batches. A wrong one costs time, and changes no result.
+    """
+    for layer in range(floor + 1, len(net.widths) - 1):
+        front = 0
+        for rank in range(2):  # gather each rank in turn, moving only units that are out of place
+            back = net.live[layer] - 1
+            while front <= back:
+                if _rank(net, layer, front) == rank:
+                    front += 1
+                elif _rank(net, layer, back) != rank:
+                    back -= 1
+                else:
+                    _exchange(net, layer, front, back)
 
 
 @kernel
@@ -44,6 +65,17 @@ def raise_floor(net: Tiles, floor: int, tiny: float) -> int:
             for at in range(net.matrix_starts[layer], net.matrix_starts[floor]):
                 _settle(net, layer, at)
     return floor
+
+
+@inline
+def _rank(net: Tiles, layer: int, unit: int) -> int:
+    """0 if gradient reached the unit lately, 1 if it only fired on the last batch, else 2."""
+    at = bias(net, layer, unit)
+    # Without gradient, the first moment falls far faster than the second.
+    if net.first_moments[at] ** 2 > 1e-6 * net.second_moments[at]:
+        return 0
+    fired = load(net.activations, (net.unit_starts[layer] + unit) * BATCH, BATCH) > 0
+    return 1 if anywhere(fired) else 2
 
 
 @inline
@@ -86,21 +118,33 @@ def _settle(net: Tiles, layer: int, at: int) -> None:
 
 
 @inline
-def _exchange(net: Tiles, layer: int, dead: int, last: int) -> None:
-    """Let a dead unit and the last live one change places."""
-    for side in range(layer - 1, layer + 1):
-        for other in range(net.widths[layer - 1 if side < layer else layer + 1]):
-            if side < layer:
-                here, there = entry(net, side, other, dead), entry(net, side, other, last)
-            else:
-                here, there = entry(net, side, dead, other), entry(net, side, last, other)
-            _settle(net, side, here)
-            _swap(net, here, there)
-    _swap(net, bias(net, layer, dead), bias(net, layer, last))
-    here, there = net.unit_starts[layer] + dead, net.unit_starts[layer] + last
-    net.names[here], net.names[there] = net.names[there], net.names[here]
+def _retire(net: Tiles, layer: int, unit: int) -> None:
+    for source in range(net.live[layer - 1]):
+        _settle(net, layer - 1, entry(net, layer - 1, source, unit))
+    for target in range(net.live[layer + 1]):
+        _settle(net, layer, entry(net, layer, unit, target))
+    net.live[layer] -= 1
+    _exchange(net, layer, unit, net.live[layer])
     # Biases are updated 16 at a time, which can reach past the blocks that a step writes.
-    store(net.deltas, there * BATCH, splat(net.deltas.dtype.type(0), BATCH))
+    at = (net.unit_starts[layer] + net.live[layer]) * BATCH
+    store(net.deltas, at, splat(net.deltas.dtype.type(0), BATCH))
+
+
+@inline
+def _exchange(net: Tiles, layer: int, one: int, other: int) -> None:
+    """Let two units of a layer change places."""
+    if one == other:
+        return
+    for source in range(net.widths[layer - 1]):
+        _swap(net, entry(net, layer - 1, source, one), entry(net, layer - 1, source, other))
+    for target in range(net.widths[layer + 1]):
+        _swap(net, entry(net, layer, one, target), entry(net, layer, other, target))
+    _swap(net, bias(net, layer, one), bias(net, layer, other))
+    a, b = net.unit_starts[layer] + one, net.unit_starts[layer] + other
+    net.names[a], net.names[b] = net.names[b], net.names[a]
+    of_a, of_b = load(net.activations, a * BATCH, BATCH), load(net.activations, b * BATCH, BATCH)
+    store(net.activations, a * BATCH, of_b)
+    store(net.activations, b * BATCH, of_a)
 
 
 @inline

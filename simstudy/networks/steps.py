@@ -1,4 +1,7 @@
-"""The compiled training step: forward pass, backward pass and Adam, on the live units."""
+"""The compiled training step: forward pass, backward pass and Adam, on the live units.
+
+The products stop at a layer's last block with a non-zero value on the batch: the rest would add 0.
+"""
 
 from typing import Any
 
@@ -7,7 +10,7 @@ from simstudy.networks.recipe import BATCH, BETA_1, BETA_2, EPSILON, L2
 from simstudy.networks.tiles import BLOCK, TILE, Tiles, bias, blocks, inline, kernel, penalised
 from simstudy.simd import (
     absolute,
-    count,
+    anywhere,
     flush_denormals,
     fma,
     item,
@@ -86,6 +89,7 @@ def _load_points(net: Tiles, x: Array, batch: Array) -> None:
 @inline
 def _load_constants(net: Tiles, layer: int) -> None:
     """Set the activations of a layer whose incoming weights are all 0."""
+    net.fired[layer] = blocks(net.live[layer])
     for unit in range(net.widths[layer]):
         value = splat(net.values[bias(net, layer, unit)], BATCH)
         store(net.activations, (net.unit_starts[layer] + unit) * BATCH, maximum(value, 0))
@@ -108,7 +112,7 @@ def _load_residuals(net: Tiles, y: Array, batch: Array) -> None:
 @inline
 def _has_gradient(net: Tiles, layer: int, tiny: float) -> bool:
     for unit in range(net.unit_starts[layer], net.unit_starts[layer] + net.live[layer]):
-        if count(absolute(load(net.deltas, unit * BATCH, BATCH)) > tiny) > 0:
+        if anywhere(absolute(load(net.deltas, unit * BATCH, BATCH)) > tiny):
             return True
     return False
 
@@ -145,25 +149,21 @@ def _multiply(totals: Block, units: Block, weights: Array, tile: int, transposed
 
 
 @inline
-def _extent(net: Tiles, layer: int) -> tuple[int, int]:
-    """Where a layer starts in the batch arrays, and its live blocks."""
-    return item(net.unit_starts, layer) * BATCH, blocks(item(net.live, layer))
-
-
-@inline
-def _tiles(net: Tiles, layer: int) -> tuple[int, int]:
-    """Where a matrix starts, and the distance between the tiles of neighbouring target blocks."""
-    return item(net.matrix_starts, layer), blocks(item(net.widths, layer)) * TILE
+def _starts(net: Tiles, layer: int) -> tuple[int, int, int, int]:
+    """Where this layer and the next start in the batch arrays, where the matrix between them
+    starts, and how far apart the tiles of neighbouring target blocks lie."""
+    below, above = item(net.unit_starts, layer) * BATCH, item(net.unit_starts, layer + 1) * BATCH
+    return below, above, item(net.matrix_starts, layer), blocks(item(net.widths, layer)) * TILE
 
 
 @inline
 def _forward(net: Tiles, layer: int) -> None:
     """Compute the next layer's activations."""
-    (below, sources), (above, targets) = _extent(net, layer), _extent(net, layer + 1)
-    start, row = _tiles(net, layer)
+    below, above, start, row = _starts(net, layer)
     values, biases = net.values, bias(net, layer + 1, 0)
     least = values.dtype.type(0 if layer < len(net.widths) - 2 else -float("inf"))
-    for j in range(targets):
+    sources, fired = item(net.fired, layer), 0
+    for j in range(blocks(item(net.live, layer + 1))):
         at = biases + BLOCK * j
         totals = (
             splat(item(values, at), BATCH),
@@ -174,22 +174,29 @@ def _forward(net: Tiles, layer: int) -> None:
         for i in range(sources):
             inputs = _load_block(net.activations, below + SPAN * i)
             totals = _multiply(totals, inputs, values, start + row * j + TILE * i, False)
-        store(net.activations, above + SPAN * j, maximum(join(totals), least))
+        activations = maximum(join(totals), least)
+        store(net.activations, above + SPAN * j, activations)
+        fired = j + 1 if anywhere(activations != 0) else fired
+    net.fired[layer + 1] = fired
 
 
 @inline
 def _backward(net: Tiles, layer: int) -> None:
     """Compute this layer's deltas from the next one's."""
-    (below, sources), (above, targets) = _extent(net, layer), _extent(net, layer + 1)
-    start, row = _tiles(net, layer)
+    below, above, start, row = _starts(net, layer)
     zero = splat(net.values.dtype.type(0), BATCH)
+    sources, targets, heard = item(net.fired, layer), item(net.heard, layer + 1), 0
     for i in range(sources):
         totals = (zero, zero, zero, zero)
         for j in range(targets):
             deltas = _load_block(net.deltas, above + SPAN * j)
             totals = _multiply(totals, deltas, net.values, start + row * j + TILE * i, True)
-        fired = load(net.activations, below + SPAN * i, SPAN) > 0
-        store(net.deltas, below + SPAN * i, keep(fired, join(totals)))
+        own = keep(load(net.activations, below + SPAN * i, SPAN) > 0, join(totals))
+        store(net.deltas, below + SPAN * i, own)
+        heard = i + 1 if anywhere(own != 0) else heard
+    for i in range(sources, blocks(item(net.live, layer))):
+        store(net.deltas, below + SPAN * i, join((zero, zero, zero, zero)))
+    net.heard[layer] = heard
 
 
 @inline
@@ -224,8 +231,8 @@ def _products(deltas: tuple[Vector, ...], activations: Array, at: int) -> Vector
 @inline
 def _update_weights(net: Tiles, layer: int, rate: float, bounded: bool, masked: bool) -> None:
     """Form each tile's gradient in a register and hand it straight to Adam."""
-    (below, sources), (above, targets) = _extent(net, layer), _extent(net, layer + 1)
-    start, row = _tiles(net, layer)
+    below, above, start, row = _starts(net, layer)
+    sources, targets = item(net.fired, layer), item(net.heard, layer + 1)
     decay = net.values.dtype.type(2 * L2 if penalised(net, layer) else 0)
     for j in range(targets):
         at = above + SPAN * j
@@ -249,6 +256,11 @@ def _update_weights(net: Tiles, layer: int, rate: float, bounded: bool, masked: 
             )
             gradient = fma(load(net.values, tile, TILE), decay, sums(parts))
             _adam(net, tile, gradient, rate, bounded, masked)
+    # Where all activations or all deltas are 0, only the penalty has a gradient.
+    for j in range(blocks(item(net.live, layer + 1))):
+        for i in range(sources if j < targets else 0, blocks(item(net.live, layer))):
+            tile = start + row * j + TILE * i
+            _adam(net, tile, load(net.values, tile, TILE) * decay, rate, bounded, masked)
 
 
 @inline

@@ -39,6 +39,10 @@ class Tiles(NamedTuple):
     """Per layer: its units."""
     live: Array
     """Per layer: how many units are worked on. They come first."""
+    fired: Array
+    """Per layer: the blocks up to the last that has a non-zero activation on this batch."""
+    heard: Array
+    """Per layer: the blocks up to the last that has a non-zero delta on this batch."""
     names: Array
     """Per unit: its place in its layer at the start."""
     unit_starts: Array
@@ -64,6 +68,8 @@ class Tiles(NamedTuple):
             aligned(unit_starts[-1] * BATCH, dtype),
             widths,
             widths.copy(),
+            sides.copy(),
+            sides.copy(),
             np.concatenate([np.arange(count) for count in padded]),
             unit_starts,
             matrix_starts,

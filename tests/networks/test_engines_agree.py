@@ -81,6 +81,20 @@ def test_retired_units_change_nothing(keras_engine, regression, assert_same):
     assert_same(actual, expected, atol=1e-8, masks=False)
 
 
+def test_skipping_silent_blocks_changes_nothing(keras_engine, regression, assert_same):
+    recipe = Training(epochs=30, dtype="float64", depth=5, width=30).recipe(4, 200, 200)
+    x, y = regression(recipe)
+    initial = recipe.initial(np.random.default_rng(2))
+    trainer = numba_engine.Trainer(recipe, x, y, initial)
+
+    actual = trainer.fit(orders(recipe))
+
+    net = trainer.net
+    assert (net.live[1:-1] == 30).all() and (net.fired[2:-1] < 8).all()
+    assert (net.heard < net.fired).any()
+    assert_same(actual, keras_engine.fit(recipe, x, y, initial, orders(recipe)), atol=1e-8)
+
+
 def test_keras_engine_repeats_itself(keras_engine, regression):
     recipe = Training(epochs=3, engine="keras", depth=2).recipe(2, 50, 50)
     x, y = regression(recipe)

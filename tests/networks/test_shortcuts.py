@@ -44,11 +44,11 @@ def test_a_silent_unit_that_pruning_can_revive_stays(regression, assert_same):
 
 
 def test_layers_sleep_in_a_collapsing_network(regression, assert_same):
-    recipe = Recipe(12, depth=10, width=12, points=200, budget=500, epochs=500, dtype="float64")
+    recipe = Recipe(12, depth=14, width=30, points=200, budget=500, epochs=600, dtype="float64")
     x, _ = regression(recipe)
 
     trainer, fast, plain = both(
-        recipe, x, np.full(200, 0.1), recipe.initial(np.random.default_rng(0))
+        recipe, x, np.full(200, 0.1), recipe.initial(np.random.default_rng(3))
     )
 
     assert trainer.floor >= 2
