@@ -1,0 +1,41 @@
+# Each target sets up what it needs in .venv. `make demo PYTHON=python3.13` picks the interpreter.
+PYTHON ?= python3
+BIN := .venv/bin
+INSTALL := $(BIN)/python -m pip install --quiet --no-compile --editable
+BENCHMARKS ?= training kde densities study chaos lindsey
+ONE_THREAD := OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 MKL_NUM_THREADS=1
+
+.PHONY: demo smoke paper chaos shootout test lint bench
+
+demo smoke paper chaos: .venv/installed .venv/kernels
+	$(BIN)/simstudy run configs/$@.yaml
+
+shootout: .venv/installed-dev .venv/kernels
+	$(BIN)/simstudy run configs/$@.yaml
+
+test: .venv/installed-dev .venv/kernels
+	$(ONE_THREAD) $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadgroup
+
+lint: .venv/installed-dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+bench: .venv/installed-dev .venv/kernels
+	for name in $(BENCHMARKS); do $(ONE_THREAD) $(BIN)/python -m benchmarks.$$name || exit; done
+
+$(BIN)/python:
+	$(PYTHON) -m venv .venv
+
+.venv/installed: pyproject.toml | $(BIN)/python
+	$(INSTALL) .
+	touch $@
+
+.venv/installed-dev: pyproject.toml | $(BIN)/python
+	$(INSTALL) '.[dev]'
+	touch $@ .venv/installed
+
+# numba's cache notices a change in a kernel's own file, but not in these, which kernels inline.
+.venv/kernels: simstudy/simd.py simstudy/networks/tiles.py simstudy/networks/recipe.py | $(BIN)/python
+	find simstudy -name '*.nb[ic]' -delete
+	touch $@
