@@ -4,4 +4,4 @@ dimensions: [4, 12]
 sample_sizes: [200, 1000]
 methods: [KDE, SD, FD]
 test_size: 100000
-training: {networks: 20}
+training: {networks: 30}

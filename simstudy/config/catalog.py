@@ -2,6 +2,7 @@
 
 import inspect
 from collections.abc import Callable, Mapping, Sequence
+from copy import deepcopy
 from dataclasses import dataclass, field
 from functools import lru_cache
 from importlib import import_module
@@ -152,7 +153,9 @@ def build(
     `entry_keys` are offered, beside the options, in place of a misspelt key.
     """
     factory = component.code.load()
-    keywords = component.options | component.map_nested(lambda part: build(part, dimension, guard))
+    # A class may write to a list that it is given, which the next one built must not see.
+    own = deepcopy(component.options) if guard else component.options
+    keywords = own | component.map_nested(lambda part: build(part, dimension, guard))
     accepted = factory.model_fields if is_model(factory) else parameters(factory)
     is_target = component.kind in _TARGETS
     if is_target and "dimension" in keywords:

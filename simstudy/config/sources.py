@@ -8,10 +8,12 @@ import ast
 import hashlib
 import sys
 from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, field
 from importlib import import_module
 from importlib.abc import MetaPathFinder, SourceLoader
 from importlib.machinery import ModuleSpec, PathFinder
-from importlib.util import decode_source, module_from_spec, spec_from_file_location
+from importlib.util import decode_source, spec_from_file_location
 from pathlib import Path, PurePosixPath
 from types import ModuleType
 from typing import Any
@@ -55,12 +57,16 @@ def _beside(folder: Path, name: str) -> list[Path]:
 
 def is_local(folder: Path, name: str) -> bool:
     """Whether `import name` means a file or folder in `folder`. An installed library wins."""
+    exists = (folder / f"{name}.py").is_file() or (folder / name).is_dir()
+    return exists and not _is_library(folder, name)
+
+
+def _is_library(folder: Path, name: str) -> bool:
     if name == "simstudy" or name in sys.stdlib_module_names:
-        return False
-    if not (folder / f"{name}.py").is_file() and not (folder / name).is_dir():
-        return False
+        return True
     spec = PathFinder.find_spec(name)
-    return spec is None or spec.origin is None or Path(spec.origin).resolve().is_relative_to(folder)
+    own = (folder / f"{name}.py", folder / name / "__init__.py")
+    return bool(spec and spec.origin and Path(spec.origin).resolve() not in own)
 
 
 def fingerprint(files: Files, main: str = "", name: str = "") -> str:
@@ -104,12 +110,13 @@ def _words(nodes: list[Any]) -> list[ast.Name]:
 
 def _mentions(nodes: list[Any]) -> set[str]:
     parts = [part for node in nodes for part in ast.walk(node)]
-    return {getattr(part, field, "") for part in parts for field in ("id", "attr", "name")}
+    return {getattr(part, slot, "") for part in parts for slot in ("id", "attr", "name")}
 
 
+@dataclass(frozen=True)
 class TextLoader(SourceLoader):
-    def __init__(self, path: str, text: str) -> None:
-        self.path, self.text = path, text
+    path: str
+    text: str = field(repr=False)
 
     def get_filename(self, fullname: str | None = None) -> str:
         return self.path
@@ -122,8 +129,6 @@ class TextLoader(SourceLoader):
 
 
 class _TextFinder(MetaPathFinder):
-    """Serves the modules of the plug-in in use."""
-
     def __init__(self) -> None:
         self.loaders: dict[str, TextLoader] = {}
 
@@ -131,44 +136,53 @@ class _TextFinder(MetaPathFinder):
         loader = self.loaders.get(fullname)
         return spec_from_file_location(fullname, loader.path, loader=loader) if loader else None
 
-    def serve(self, folder: str, files: Files) -> None:
-        if self not in sys.meta_path:
-            sys.meta_path.insert(0, self)
-        loaders: dict[str, TextLoader] = {}
-        for relative, text in files.items():
-            path = PurePosixPath(relative)
-            for parent in path.parents[:-1]:
-                empty = TextLoader(f"{folder}/{parent}/__init__.py", "")
-                loaders.setdefault(".".join(parent.parts), empty)
-            name = ".".join(path.with_suffix("").parts).removesuffix(".__init__")
-            loaders[name] = TextLoader(f"{folder}/{relative}", text)
-        known = {name: vars(self.loaders[name]) for name in loaders if name in self.loaders}
-        if known != {name: vars(loader) for name, loader in loaders.items()}:
-            for name in loaders:
-                sys.modules.pop(name, None)
+    @contextmanager
+    def serving(self, loaders: dict[str, TextLoader]) -> Iterator[None]:
+        """Import these modules from their text, in place of any other version of them."""
+        present = {name: sys.modules[name] for name in loaders if name in sys.modules}
+        found = {name: getattr(module, "__loader__", None) for name, module in present.items()}
+        if any(loader != loaders[name] for name, loader in found.items()):
+            for name in present:
+                del sys.modules[name]
         self.loaders |= loaders
+        sys.meta_path[:] = [self, *(finder for finder in sys.meta_path if finder is not self)]
+        try:
+            yield
+        finally:
+            # A notebook keeps what it imported itself, and can still reload that from disk. The
+            # finder stays, last, for the imports inside a plug-in's functions.
+            sys.modules.update(
+                {name: present[name] for name in found if not isinstance(found[name], TextLoader)}
+            )
+            sys.meta_path.remove(self)
+            sys.meta_path.append(self)
 
 
 _finder = _TextFinder()
+_imported: dict[Any, ModuleType] = {}
 
 
 def import_text(folder: str, files: Files, main: str) -> ModuleType:
     """Import the file `main` from `files`, once for each version of their text."""
-    if "/" in main:
-        _finder.serve(folder, files)
-        name = main.removesuffix(".py").removesuffix("/__init__").replace("/", ".")
-        return import_module(name)
-    _finder.serve(folder, {path: text for path, text in files.items() if path != main})
-    # A name of its own, so that a plug-in in random.py or test.py hides no library.
-    name = "simstudy_plugin_" + fingerprint({**files, "": f"{folder}/{main}"})
-    if name not in sys.modules:
-        loader = TextLoader(f"{folder}/{main}", files[main])
-        spec = ModuleSpec(name, loader, origin=loader.path)
-        spec.has_location = True
-        sys.modules[name] = module = module_from_spec(spec)
-        try:
-            loader.exec_module(module)
-        except BaseException:
-            del sys.modules[name]
-            raise
-    return sys.modules[name]
+    key = folder, main, *files.items()
+    if key not in _imported:
+        loaders: dict[str, TextLoader] = {}
+        for relative, text in files.items():
+            for parent in PurePosixPath(relative).parents[:-1]:
+                empty = TextLoader(f"{folder}/{parent}/__init__.py", "")
+                loaders.setdefault(".".join(parent.parts), empty)
+            loaders[_module_name(folder, relative)] = TextLoader(f"{folder}/{relative}", text)
+        with _finder.serving(loaders):
+            _imported[key] = import_module(_module_name(folder, main))
+    return _imported[key]
+
+
+def _module_name(folder: str, relative: str) -> str:
+    """The name that `import` would give, which pickle and numba's cache rely on.
+
+    A plug-in in a file such as random.py gets another, so that it hides no library.
+    """
+    stem = relative.removesuffix(".py").removesuffix("/__init__")
+    if "/" not in relative and ("." in stem or _is_library(Path(folder), stem)):
+        return "simstudy_plugin_" + stem.replace(".", "_")
+    return stem.replace("/", ".")

@@ -9,6 +9,7 @@ import pickle
 import secrets
 import threading
 from collections import defaultdict
+from concurrent.futures import CancelledError
 from contextlib import suppress
 from dataclasses import replace
 from importlib.metadata import version
@@ -22,8 +23,9 @@ from simstudy.study.executors import Notify
 from simstudy.study.supervisor import Supervisor, WorkerError
 from simstudy.study.tasks import Results, Task, failure
 
-CONNECT_SECONDS = 4
+CONNECT_SECONDS = 3
 IDLE_SECONDS = 120
+_LOST = "the connection to the dask scheduler was lost"
 
 
 class DaskExecutor:
@@ -44,7 +46,7 @@ class DaskExecutor:
             try:
                 self._cores = sum(self._client.nthreads().values())
             except Exception as error:
-                raise WorkerError("the connection to the dask scheduler was lost") from error
+                raise WorkerError(_LOST) from error
             self._counted_at = monotonic()
         return self._cores
 
@@ -61,7 +63,9 @@ class DaskExecutor:
             self._perform(task, notify)
         except WorkerError as error:
             notify(error)
-        except BaseException as error:  # a cancelled future raises no Exception
+        except CancelledError:
+            notify(WorkerError(_LOST))
+        except BaseException as error:  # the driver must hear of every ending, or it would wait
             notify(WorkerError(f"the dask cluster could not run a task: {describe(error)}"))
         else:
             notify(None)
@@ -114,7 +118,9 @@ def _connect(address: str) -> Any:
     is_file = address.endswith(".json")
     if is_file and not Path(address).is_file():
         raise InputError(f"there is no scheduler file {address}")
-    logging.getLogger("distributed").setLevel(logging.CRITICAL)  # we report what matters, once
+    logging.getLogger("distributed.client").setLevel(
+        logging.CRITICAL
+    )  # we report what matters, once
     where = {"scheduler_file" if is_file else "address": address}
     try:
         return Client(**where, timeout=CONNECT_SECONDS, set_as_default=False)

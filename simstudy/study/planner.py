@@ -13,12 +13,12 @@ from simstudy.config.resolve import Entry, Study, located
 from simstudy.config.schema import MAX_CELLS, MAX_FITS, EntryKeys
 from simstudy.contracts import Calibrated, Demand, Ensemble, Sized
 from simstudy.study.plan import Cell, Cost, Plan, Truth
-from simstudy.study.resources import WORKER_BYTES
 from simstudy.study.seeds import digest
 
 _GUESS = Demand(seconds=0.05)
 _OVERHEAD = 3e-4  # seconds for the streams, the sample and the record of the smallest fit
 _SAMPLE_COPIES = 3
+_LEAST_WORKER = 150 * 2**20  # bytes, with the libraries and nothing else
 _ROW_BYTES = 2500  # what the driver holds for each fit
 _ENTRY_KEYS = [key for key in EntryKeys.model_fields if key != "name"]
 
@@ -163,9 +163,9 @@ class _Planner:
             with under(*method.entry.path), _refusals(f"at dimension {dimension}, size {size}: "):
                 demand = method.built.demand(dimension, size) if known else _GUESS
                 memory = int(demand.memory) + _SAMPLE_COPIES * 8 * size * dimension
-                if self.memory is not None and memory + WORKER_BYTES > self.memory:
+                if self.memory is not None and memory + _LEAST_WORKER > self.memory:
                     raise ValueError(
-                        f"one fit needs about {(memory + WORKER_BYTES) / 2**30:,.1f} GiB of memory "
+                        f"one fit needs about {(memory + _LEAST_WORKER) / 2**30:,.1f} GiB of memory "
                         f"and this job has {self.memory / 2**30:,.1f} GiB; lower `sample_sizes`"
                     )
             score = float(demand.seconds_per_point) * self.settings.test_size

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from functools import cache
 from pathlib import Path
 
-WORKER_BYTES = 400 * 2**20
+WORKER_BYTES = 500 * 2**20
 """What a worker holds beside its fit: the libraries, a target and test points."""
 
 _MEMBERSHIP = Path("/proc/self/cgroup")

@@ -186,7 +186,9 @@ class _Fitter:
 
     def _fresh_method(self) -> Any:
         """A plug-in is built anew for each fit, so that no fit can see an earlier one."""
-        return self._calibrated(catalog.build(self.component)) if self.foreign else self.method
+        if self.foreign:
+            return self._calibrated(catalog.build(self.component, guard=True))
+        return self.method
 
     def _sample(self, item: Item) -> Sample:
         """Drawn anew for each use, so that a method may write to it."""

@@ -1,6 +1,8 @@
 """Users' own code: how it is found, and how its faults stay its own."""
 
+import importlib
 import shutil
+import textwrap
 from pathlib import Path
 
 import numpy as np
@@ -207,6 +209,45 @@ def test_an_edit_to_a_package_on_the_path_counts(lab, monkeypatch):
         (package / "levels.py").write_text(f"LEVEL = {value}")
         lab.run(methods="own_package:Constant")
         assert lab.table().test_error[0] == (value - 1) ** 2
+
+
+def test_a_notebook_keeps_its_own_import_and_a_run_sees_the_file(lab, monkeypatch):
+    Path("notebook_levels.py").write_text("LEVEL = 3")
+    Path("notebook_own.py").write_text(CONSTANT.format("notebook_levels"))
+    monkeypatch.syspath_prepend(lab.path)
+    own = importlib.import_module("notebook_levels")
+    Path("notebook_levels.py").write_text("LEVEL = 11")
+    lab.run(methods="notebook_own.py:Constant")
+    assert (lab.table().test_error[0], own.LEVEL) == (100, 3)
+    Path("notebook_levels.py").write_text("LEVEL = 222")
+    assert importlib.reload(own).LEVEL == 222
+
+
+def test_a_plug_in_may_use_dataclasses_pickle_late_imports_and_a_compiler_cache(lab):
+    Path("late.py").write_text("LEVEL = 3")
+    Path("usual.py").write_text(
+        textwrap.dedent("""
+        from __future__ import annotations
+        import dataclasses, pickle, numba
+
+        @numba.njit(cache=True)
+        def scale(x, level): return x[:, 0] * 0 + level
+
+        @dataclasses.dataclass
+        class Usual:
+            seen: list
+            def fit(self, x, rng):
+                self.seen.append(1)
+                return pickle.loads(pickle.dumps(self))
+            def pdf(self, x):
+                import late
+                return scale(x, late.LEVEL * len(self.seen))
+        """)
+    )
+    for value in (3, 4):
+        Path("late.py").write_text(f"LEVEL = {value}")
+        lab.run(methods={"name": "usual.py:Usual", "seen": []}, replicates=30)
+        assert set(lab.table().test_error) == {(value - 1) ** 2}
 
 
 def test_plug_ins_are_found_beside_the_config_and_a_move_changes_nothing(lab):
