@@ -204,10 +204,12 @@ def _baselines(analysis: Analysis) -> Iterator[Finding]:
     losers, chosen = (
         ("every method", beats_all) if beats_all.any() else ("some method", worse.any(axis=1))
     )
+    losers += " with a result" * bool((analysis.risks.runs & ~known)[among].any())
     where = _share(int(chosen.sum()), int(among.sum()), "setting") + _which(results, chosen, among)
     yield Finding(
         f"The best constant has a lower {_error(results)} than {losers} in {where}.",
-        f"It is ahead of {text.listing(counts)}. The constant is chosen with the truth known.",
+        f"It is ahead of {text.listing(counts)}. The constant is chosen with the truth known, "
+        "and these counts compare estimates without a test.",
     )
 
 
