@@ -1,11 +1,11 @@
 """CPU time and risk of the regression methods on Brownian paths, on one core.
 
-Run as `python benchmarks/chaos.py`. The peers are scikit-learn's ways to a polynomial of degree 2
+Run as `python -m benchmarks.chaos`. The peers are scikit-learn's ways to a polynomial of degree 2
 or 3 in the increments, and its gradient boosting, all untuned.
 """
 
-import time
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -16,6 +16,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer, PolynomialFeatures
 from threadpoolctl import threadpool_limits
 
+from benchmarks.timing import print_table, timed
 from simstudy import chaos
 from simstudy.chaos.grid import increments
 
@@ -42,32 +43,39 @@ METHODS = {
 }
 
 
-def timed(function: Callable[..., Any], *arguments: Any) -> tuple[Any, float]:
-    """Give the result and the least CPU time of up to three calls."""
-    times: list[float] = []
-    while len(times) < 3 and sum(times) < 0.5:
-        start = time.process_time()
-        result = function(*arguments)
-        times.append(time.process_time() - start)
-    return result, min(times)
+def best_time(work: Callable[[], Any]) -> tuple[float, Any]:
+    """The least CPU time of up to three calls, and the result."""
+    seconds, result = timed(work)
+    repeats = [timed(work)[0] for _ in range(2 if seconds < 0.25 else 0)]
+    return min([seconds, *repeats]), result
 
 
 def main() -> None:
     rng = np.random.default_rng(0)
     functional = chaos.Asian()
-    test, truth = chaos.FunctionalTarget(chaos.Asian(noise_ratio=0)).draw(TEST_PATHS, rng)
-    print(f"asian on 32 cells; prediction on {TEST_PATHS} paths; error over the variance of m")
-    print(f"{'n':>7}  {'method':22}{'fit (s)':>9}{'/ chaos':>9}{'predict (s)':>13}{'error':>8}")
+    target = chaos.FunctionalTarget(functional)
+    scorer = target.scorer(TEST_PATHS, [], lambda _, block: np.random.default_rng([1, block]))
+    new = np.asarray(target.draw(TEST_PATHS, rng)[0])
+    rows = []
     for n in SIZES:
-        paths, y = chaos.FunctionalTarget(functional).draw(n, rng)
+        paths, y = target.draw(n, rng)
         fits = {}
         for name, (method, largest) in METHODS.items():
             if n <= largest:
-                estimate, fits[name] = timed(method.fit, np.asarray(paths), y)
-                predictions, seconds = timed(estimate.predict, np.asarray(test))
-                error = np.mean((predictions - truth) ** 2) / functional.variance
-                ratio = fits[name] / fits["chaos"]
-                print(f"{n:7}  {name:22}{fits[name]:9.3f}{ratio:9.2f}{seconds:13.3f}{error:8.3f}")
+                fits[name], estimate = best_time(partial(method.fit, np.asarray(paths), y))
+                seconds, _ = best_time(partial(estimate.predict, new))
+                (score,) = scorer.score([estimate])
+                if isinstance(score, Exception):
+                    raise score
+                rows.append(
+                    f"{n} | {name} | {fits[name]:.3f} | {fits[name] / fits['chaos']:.2f} | "
+                    f"{seconds:.3f} | {float(score['test_error']) / functional.variance:.3f}"
+                )
+    print_table(
+        f"Regression of asian on 32 cells, with predictions on {TEST_PATHS} paths",
+        "n | method | fit (s) | fit over chaos | predict (s) | error over Var m",
+        rows,
+    )
 
 
 if __name__ == "__main__":

@@ -43,7 +43,7 @@ class CurveEstimate:
 
 
 class _Baseline(Options):
-    version: ClassVar[int] = 1
+    version: ClassVar[int] = 2
     kind: ClassVar[str] = "functional"
 
     @abstractmethod

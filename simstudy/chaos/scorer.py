@@ -5,9 +5,10 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
+from numpy.random import Generator
 
 from simstudy.chaos.estimate import ChaosEstimate
-from simstudy.chaos.grid import blocks, midpoints
+from simstudy.chaos.grid import blocks, cosine_basis, midpoints
 from simstudy.chaos.truth import Truth, one_number_per_path
 from simstudy.contracts import Array, Facts, Scalar, Streams
 
@@ -52,50 +53,68 @@ def exact_error(truth: Truth, estimate: Any) -> float | None:
     return max(error, 0.0)
 
 
+def weighted_increments(n: int, cells: int, rng: Generator) -> tuple[Array, Array]:
+    """Draw Z (n, N) with importance weights (n,) that make means unbiased for standard normal Z.
+
+    Squared errors are heavy-tailed: plain paths often miss the rare large ones that hold much of
+    the risk, and then understate both it and its standard error. So half of the paths, at random,
+    have their four slowest modes doubled. No weight exceeds 2.
+    """
+    basis = cosine_basis(cells, 4)
+    z = rng.standard_normal((n, cells))
+    z += (rng.random((n, 1)) < 0.5) * (z @ basis) @ basis.T
+    density_ratio = np.exp(3 / 8 * np.sum((z @ basis) ** 2, axis=1)) / 2 ** basis.shape[1]
+    return z, 2 / (1 + density_ratio)
+
+
 class PathScorer:
     def __init__(
         self, truth: Truth, test_size: int, metrics: Sequence[str], streams: Streams
     ) -> None:
         self.truth, self.test_size, self.streams = truth, test_size, streams
         self.exponents = exponents(metrics)
-        self._kept: dict[int, tuple[Array, Array]] = {}
+        self._kept: dict[int, list[Array]] = {}
 
-    def _test_blocks(self) -> Iterator[tuple[Array, Array]]:
-        """Yield test paths with their values. Blocks past the memory limit are drawn again."""
+    def _test_blocks(self) -> Iterator[list[Array]]:
+        """Yield test paths, values and weights. Blocks past the memory limit are drawn again."""
         size = self.truth.block_size
         for number, rows in enumerate(blocks(self.test_size, size)):
             block = self._kept.get(number)
             if block is None:
                 # Whole blocks, so that a larger test_size only adds paths.
-                _, paths, values = self.truth.simulate(size, self.streams("test", number))
-                block = paths[: rows.stop - rows.start], values[: rows.stop - rows.start]
+                rng = self.streams("test", number)
+                z, weights = weighted_increments(size, self.truth.cells, rng)
+                paths, values = self.truth.observe(z, rng)
+                block = [part[: rows.stop - rows.start] for part in (paths, values, weights)]
                 if (number + 1) * paths.nbytes <= _KEPT_BYTES:
                     self._kept[number] = block
             yield block
 
-    def _deviations(self, estimate: Any) -> Array:
+    def _deviations(self, estimate: Any) -> tuple[Array, Array]:
+        """Give |estimate - m| on each test path, and the paths' weights."""
         if not hasattr(estimate, "predict"):
             raise TypeError(
                 f"fit() returned {type(estimate).__name__}, which has no predict(paths)"
             )
-        parts = [
+        deviations, all_weights = [], []
+        for paths, values, weights in self._test_blocks():
             # A copy, so that an estimate that works in place cannot change the test paths.
-            one_number_per_path(estimate.predict(paths.copy()), len(paths), "predict()") - values
-            for paths, values in self._test_blocks()
-        ]
-        return np.abs(np.concatenate(parts))
+            predictions = estimate.predict(paths.copy())
+            deviations.append(one_number_per_path(predictions, len(paths), "predict()") - values)
+            all_weights.append(weights)
+        return np.abs(np.concatenate(deviations)), np.concatenate(all_weights)
 
     def _columns(self, estimate: Any) -> dict[str, Scalar]:
         exact = exact_error(self.truth, estimate)
         columns: dict[str, Scalar] = {"exact_loss": exact is not None}
-        deviations = None
+        measured: tuple[Array, Array] | None = None
         for name, p in self.exponents.items():
             if p == 2 and exact is not None:
                 columns |= {name: exact, f"{name}_se": 0.0}
                 continue
-            deviations = self._deviations(estimate) if deviations is None else deviations
+            deviations, weights = measured = measured or self._deviations(estimate)
             with np.errstate(over="ignore", invalid="ignore"):
-                losses = deviations**p
+                losses = weights * deviations**p
                 mean, error = losses.mean(), losses.std() / np.sqrt(max(len(losses) - 1, 1))
             if not np.isfinite(error):
                 raise ValueError(f"predict() returned values so large that {name} overflows")

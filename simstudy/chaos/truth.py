@@ -47,14 +47,18 @@ class Truth:
     def simulate(self, n: int, rng: Generator) -> tuple[Array, Paths, Array]:
         """Draw the increments Z (n, N), the observed paths (n, N + 1) and the values of m (n,)."""
         z = rng.standard_normal((n, self.cells))
+        return z, *self.observe(z, rng)
+
+    def observe(self, z: Array, rng: Generator) -> tuple[Paths, Array]:
+        """Give the observed paths and the values of m for the increments Z."""
         w = brownian_paths(z)
         covariate = self.design.covariate
         x = covariate.observe(w, rng)
         argument = x if getattr(self.functional, "of_covariate", False) else w
-        values = np.empty(n)
-        for rows in blocks(n, 2**15 // self.cells):
+        values = np.empty(len(z))
+        for rows in blocks(len(z), 2**15 // self.cells):
             values[rows] = self.value(argument[rows])
-        return z, Paths.of(x, covariate), values
+        return Paths.of(x, covariate), values
 
     def value(self, paths: Array) -> Array:
         # A copy, so that a functional that works in place cannot change the sample.

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
-from simstudy.chaos import Asian, Chaos, Energy, FunctionalTarget, Sine, Square, plot_kernels
+from simstudy.chaos import Asian, Chaos, Energy, Exp, FunctionalTarget, Sine, Square, plot_kernels
 
 ZERO = SimpleNamespace(predict=lambda paths: np.zeros(len(paths)))
 
@@ -75,7 +75,18 @@ def test_lp_risks_of_the_zero_estimate_are_gaussian_moments(streams):
 
     for name, moment in {"l1": 1, "l1.5": np.sqrt(8 / np.pi), "test_error": 3, "l4": 105}.items():
         assert abs(columns[name] - moment) < 4 * columns[f"{name}_se"]
-    assert_allclose(columns["l1_se"], np.sqrt(2 / 200_000), rtol=0.03)
+
+
+def test_errors_and_their_standard_errors_hold_under_heavy_tails():
+    target, line = FunctionalTarget(Exp()), SimpleNamespace(predict=lambda paths: 1 + paths[:, -1])
+    scorers = [target.scorer(5000, [], lambda *_, k=k: np.random.default_rng(k)) for k in range(40)]
+    scores = [scorer.score([line])[0] for scorer in scorers]
+    errors, standard_errors = np.array([[s["test_error"], s["test_error_se"]] for s in scores]).T
+
+    # Plain test paths would miss by a third or more in some of these.
+    assert_allclose(errors, np.e - 2, rtol=0.25)
+    assert_allclose(errors.mean(), np.e - 2, rtol=0.03)
+    assert_allclose(standard_errors.mean(), errors.std(), rtol=0.3)
 
 
 @pytest.mark.parametrize("metric", ["kl", "l0.5", "l100", "l"])
