@@ -232,6 +232,9 @@ def _convergence(analysis: Analysis) -> Iterator[Finding]:
         detail = f"The median log-log slope of a method runs from {ends[0]} to {ends[1]}."
     if exponents := [x for problem in analysis.slopes for _, x in results.exponents(problem)]:
         theory = _span(np.array(exponents), places)
+        covered = dict.fromkeys(p[0] for p in analysis.slopes if results.exponents(p))
+        if len(covered) < len(results.targets):
+            theory += f" for {text.listing(list(covered))}"
         detail += f" Theory, which is asymptotic, gives {theory}."
     tested = np.isfinite(low).any()
     falling, lines = (high < 0, np.isfinite(low)) if tested else (value < 0, np.isfinite(value))

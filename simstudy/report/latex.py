@@ -97,7 +97,7 @@ def _environment(table: Table, columns: Sequence[int], layout: str, caption: str
     ]
     style = r"\footnotesize\setlength{\tabcolsep}{4pt}"
     if len(body) <= _PAGE_ROWS:
-        lines = [r"\begin{table}[!htbp]", r"\centering", caption, r"\smallskip" + style]
+        lines = [r"\begin{table}[!htbp]", r"\centering", caption, r"\medskip" + style]
         lines += [rf"\begin{{tabular}}{{{layout}}}", *head, *body, r"\bottomrule"]
         lines += [r"\end{tabular}", r"\end{table}"]
     else:

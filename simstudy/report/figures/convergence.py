@@ -61,7 +61,7 @@ def _names(subject: Subject, problem: tuple[str, int], looks: Sequence[Look]) ->
     slopes = subject.analysis.slopes[problem].value
     fitted = [(look.name, slopes[look.place]) for look in looks]
     for label, slope in [*fitted, *subject.results.exponents(problem)]:
-        yield f"{slope:+z.2f}".replace("-", text.MINUS) + f"  {text.one_line(label, 40)}"
+        yield f"{slope:+.2f}".replace("-", text.MINUS) + f"  {text.one_line(label, 40)}"
 
 
 def _lines(axes: Axes, subject: Subject, problem: tuple[str, int], looks: Sequence[Look]) -> None:

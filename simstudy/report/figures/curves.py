@@ -28,7 +28,7 @@ def draw(subject: Subject) -> Iterator[Plot]:
         ]
         columns, several = min(len(panels), 2), len(dimensions) > 1
         width = WIDTH if columns > 1 else 0.6 * WIDTH
-        sheet = Sheet(math.ceil(len(panels) / columns), 1.7, legend * several, width=width)
+        sheet = Sheet(math.ceil(len(panels) / columns), 1.9, legend * several, width=width)
         for entry in (t for box in sheet.figure.legends for t in box.get_texts()):
             entry.set_parse_math(True)
         for i, (title, points) in enumerate(panels.items()):

@@ -27,7 +27,7 @@ def set_scale(axes: Axes, side: Side, values: Array, log: bool, pad: float = 0.0
     low, high = np.log10([values.min(), values.max()]) if log else (values.min(), values.max())
     # Values that agree to four digits would need tick labels too long to fit.
     least = 1e-3 * (1 if log else max(abs(low), abs(high)) or 1)
-    margin = pad * (high - low) if high - low >= least else 20 * least
+    margin = pad * (high - low) if high - low >= least else 25 * least
     low, high = low - margin, high + margin
     room = max(3, int(panel_width(axes) / 0.42 if side == "x" else panel_height(axes) / 0.27))
     if log:
