@@ -55,9 +55,11 @@ class Code:
             return hashlib.sha256(self.pickled).hexdigest()[:20]
         if self.files:
             return sources.fingerprint(self.files, self.module, self.attribute)
+        own = getattr(self.load(), "version", 0)
         if self.built_in:
-            return str(getattr(self.load(), "version", 0))
-        return _library_version(self.load())
+            return str(own)
+        stated = f"/{own}" if own and isinstance(own, int | str) else ""
+        return _library_version(self.load()) + stated
 
 
 def _library_version(loaded: Any) -> str:

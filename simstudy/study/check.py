@@ -6,8 +6,9 @@ import numpy as np
 
 from simstudy.config.code import describe
 from simstudy.study import seeds
+from simstudy.study.fitter import FAULTS
 from simstudy.study.plan import Plan, Truth
-from simstudy.study.work import FAULTS, build_target
+from simstudy.study.rebuild import build_target
 
 
 def check_targets(plan: Plan) -> Iterator[tuple[Truth, list[str]]]:

@@ -17,8 +17,8 @@ from simstudy.study import seeds
 from simstudy.study.folder import Folder
 from simstudy.study.outputs import require_plan
 from simstudy.study.plan import Cell
+from simstudy.study.rebuild import StaleCodeError, build_target
 from simstudy.study.store import Store, decode_state
-from simstudy.study.work import StaleCodeError, build_target
 
 
 @dataclass(frozen=True)

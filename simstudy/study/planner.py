@@ -73,8 +73,9 @@ class _Planner:
         for entry in study.targets:
             for dimension in entry.dimensions:
                 self.add_target(entry, dimension, methods)
+        used = {cell.method for cell in self.cells}
         for method in methods:
-            if not any(label == method.entry.label for label, _, _ in self.demands):
+            if method.entry.label not in used:
                 problem = "no target has these dimensions and sample sizes; widen one of them"
                 raise ConfigError(problem, *method.entry.path)
         return Plan(
@@ -163,9 +164,10 @@ class _Planner:
             with under(*method.entry.path), _refusals(f"at dimension {dimension}, size {size}: "):
                 demand = method.built.demand(dimension, size) if known else _GUESS
                 memory = int(demand.memory) + _SAMPLE_COPIES * 8 * size * dimension
-                if self.memory is not None and memory + _LEAST_WORKER > self.memory:
+                needed = memory + _LEAST_WORKER
+                if self.memory is not None and needed > self.memory:
                     raise ValueError(
-                        f"one fit needs about {(memory + _LEAST_WORKER) / 2**30:,.1f} GiB of memory "
+                        f"one fit needs about {needed / 2**30:,.1f} GiB of memory "
                         f"and this job has {self.memory / 2**30:,.1f} GiB; lower `sample_sizes`"
                     )
             score = float(demand.seconds_per_point) * self.settings.test_size

@@ -12,6 +12,7 @@ import pytest
 
 import simstudy
 from simstudy.config import catalog
+from simstudy.densities.paper import NBs
 from simstudy.estimators.two_step import TwoStep
 from simstudy.study.folder import Folder
 from simstudy.study.store import decode_state
@@ -168,6 +169,13 @@ def test_a_folder_of_format_1_opens_and_gives_the_same_tables(lab, old_folder):
     (old_folder / "errors.csv").unlink()
     lab.cli("report", "old")
     assert lab.bytes("old") == before
+
+
+def test_a_sample_is_not_exported_from_another_version_of_its_density(lab, data, monkeypatch):
+    monkeypatch.setattr(NBs, "version", NBs.version + 1)
+    monkeypatch.setattr("simstudy.study.rebuild._verified", set())
+    arguments = ["export", data / "format1", "--samples", "--output", "export"]
+    assert "would draw other samples" in lab.cli(*arguments, status=2)
 
 
 def test_a_network_of_format_1_is_exported_and_predicts_the_same_in_keras(lab, old_folder):
