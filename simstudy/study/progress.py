@@ -75,7 +75,8 @@ class Progress:
         left = backlog.seconds_left / max(1, cores)
         done = backlog.total - backlog.fits_left - self.failures
         failed = f", {self.failures:,} failed" if self.failures else ""
-        line = f"{done:,} of {counted(backlog.total, 'fit')} done{failed}; {duration(elapsed)} so far, "
+        line = f"{done:,} of {counted(backlog.total, 'fit')} done{failed}; "
+        line += f"{duration(elapsed)} so far, "
         line += f"about {duration(left)} left" if cores else "waiting for workers"
         if self._bar:
             self._bar.update(
