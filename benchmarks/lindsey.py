@@ -24,7 +24,7 @@ from simstudy.owndata.table import Table
 METHODS: dict[str, dict[str, Any]] = {
     "lindsey": {"name": "lindsey"},
     "vine": {"name": "vine"},
-    "vine, AIC": {"name": "vine", "criterion": "aic"},
+    "vine, BIC": {"name": "vine", "criterion": "bic"},
     "gaussian-mixture": {"name": "gaussian-mixture"},
     "boundary-kde": {"name": "boundary-kde"},
 }

@@ -49,7 +49,7 @@ class Vine(Options):
     """The pair copulas to choose from; `tll` is the nonparametric one."""
     trees: int | None = Field(None, ge=1)
     """How many trees to fit; by default as many as improve the vine's modified BIC."""
-    criterion: Literal["aic", "bic", "mbicv"] = "bic"
+    criterion: Literal["aic", "bic", "mbicv"] = "aic"
     """What chooses each pair's family."""
     dependence: Literal["tau", "rho", "hoeffd", "mcor"] = "tau"
     """The measure of dependence that chooses each tree."""
