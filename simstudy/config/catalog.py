@@ -14,7 +14,7 @@ from pydantic import BaseModel, ValidationError
 from simstudy.config import adapters
 from simstudy.config.code import Code, describe, locate
 from simstudy.config.errors import ConfigError, suggest, under
-from simstudy.config.schema import explain
+from simstudy.config.schema import explain, remedy
 from simstudy.config.yamlfile import entry_title
 from simstudy.contracts import Nested, Target
 
@@ -59,13 +59,16 @@ class Component:
         return all(part.code.built_in for part in self.family())
 
     def map_nested(self, function: Callable[["Component"], Any]) -> dict[str, Any]:
-        results = {}
-        for option, part in self.nested.items():
-            with under(option):
-                results[option] = (
-                    [*map(function, part)] if isinstance(part, list) else function(part)
-                )
-        return results
+        def apply(option: str, part: Component) -> Any:
+            with under(option, part.name):
+                return function(part)
+
+        return {
+            option: [apply(option, item) for item in part]
+            if isinstance(part, list)
+            else apply(option, part)
+            for option, part in self.nested.items()
+        }
 
 
 def find(kind: Kind, name: Any, base: Path) -> Component:
@@ -166,7 +169,7 @@ def build(
     choices += entry_keys
     if accepted is not None and not is_model(factory):
         for option in sorted(keywords.keys() - accepted.keys()):
-            raise ConfigError(f"unknown key; {suggest(option, choices)}", option)
+            raise ConfigError(f"unknown key; {remedy(option, choices)}", option)
     try:
         built = factory(**keywords)
     except ValidationError as error:

@@ -15,7 +15,7 @@ from simstudy.config import catalog
 from simstudy.config.catalog import Component, Kind
 from simstudy.config.errors import ConfigError, InputError, KeyPath, under
 from simstudy.config.overrides import override
-from simstudy.config.schema import MAX_ENTRIES, EntryKeys, Settings, validate
+from simstudy.config.schema import MAX_ENTRIES, EntryKeys, Settings, training_class, validate
 from simstudy.config.yamlfile import MAX_DEPTH, Document, entry_title, read_yaml
 
 Source = str | os.PathLike[str] | Mapping[str, Any]
@@ -104,7 +104,7 @@ class _Resolver:
         kind: Kind = "density" if settings.densities else "functional"
         if settings.training:
             with under("training"):
-                validate(_training_class(), settings.training)
+                validate(training_class(), settings.training)
         targets = self.entries(kind, "densities" if settings.densities else "functionals")
         methods = self.entries("method", "methods")
         metrics = sorted({metric.strip().lower() for metric in settings.metrics} - {"mse"})
@@ -158,7 +158,7 @@ class _Resolver:
         if bare.kind == "method" and bare.code.built_in and catalog.is_model(factory):
             if self.settings.calibration and "calibration" in factory.model_fields:
                 defaults["calibration"] = self.settings.calibration
-            if self.settings.training and issubclass(factory, _training_class()):
+            if self.settings.training and issubclass(factory, training_class()):
                 defaults |= self.settings.training
         return defaults
 
@@ -173,19 +173,15 @@ class _Resolver:
         return sorted(set(own) & set(whole))
 
 
-def _training_class() -> Any:
-    from simstudy.networks import Training
-
-    return Training
-
-
 def _entry_keys(item: Any) -> EntryKeys:
     if not isinstance(item, dict):
         if isinstance(item, str) and "," in item:
             raise ConfigError(f"put a list in brackets: [{item}]")
         item = {"name": item}
     if "name" not in item:
-        raise ConfigError("an entry needs a `name`, as in {name: FD, networks: 10}")
+        cramped = any(":" in str(key) for key in item)
+        hint = ", with a space after each colon" if cramped else ""
+        raise ConfigError(f"an entry needs a `name`, as in {{name: FD, networks: 10}}{hint}")
     return validate(EntryKeys, item)
 
 

@@ -1,6 +1,6 @@
 """The keys of a config and of its entries, with their types and limits."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from typing import Annotated, Any, Literal, TypeVar
 
 from pydantic import (
@@ -120,21 +120,47 @@ def validate(model: type[Model], data: Any) -> Model:
         raise explain(error, model.model_fields) from None
 
 
-def explain(error: ValidationError, keys: Iterable[str]) -> ConfigError:
+def explain(error: ValidationError, keys: Collection[str]) -> ConfigError:
     """Word pydantic's first complaint. A misspelt key comes first, as it causes the missing one."""
     faults = sorted(error.errors(), key=lambda fault: fault["type"] != "extra_forbidden")
     fault = faults[0]
-    # The location also holds list positions and the names of a union's branches.
-    path = [part for part in fault["loc"] if isinstance(part, str) and part.isidentifier()]
+    path = _keys(fault["loc"])
     if fault["type"] == "extra_forbidden":
-        hint = f"; {suggest(fault['loc'][0], keys)}" if len(fault["loc"]) == 1 else ""
-        return ConfigError(f"unknown key{hint}", *path[:-1], str(fault["loc"][-1]))
+        hint = f"; {remedy(fault['loc'][0], keys)}" if len(fault["loc"]) == 1 else ""
+        return ConfigError(f"unknown key{hint}", *_keys(fault["loc"][:-1]), str(fault["loc"][-1]))
     if fault["type"] == "missing":
         return ConfigError("this key is required", *path)
     if fault["input"] is None:
-        return ConfigError("has no value; give one, or remove the key", *path[:1])
+        return ConfigError("has no value; give one, or remove the key", *path)
     if fault["type"] in ("value_error", "assertion_error"):
-        return ConfigError(fault["msg"].partition(", ")[2], *path[:1])
-    branches = (f["msg"] for f in faults if f["loc"][:1] == fault["loc"][:1])
+        return ConfigError(fault["msg"].partition(", ")[2], *path)
+    branches = (f["msg"] for f in faults if _keys(f["loc"]) == path)
     wanted = " or ".join(list(dict.fromkeys(m.removeprefix("Input ") for m in branches))[:3])
-    return ConfigError(f"{wanted}; got {fault['input']!r:.80}", *path[:1])
+    problem = f"{wanted}; got {fault['input']!r:.80}"
+    if "vary" in keys and len(path) == 1 and fault["input"] and isinstance(fault["input"], list):
+        problem += f" (a sweep is written vary: {{{path[0]}: [...]}})"
+    return ConfigError(problem, *path)
+
+
+def _keys(location: Iterable[int | str]) -> list[str]:
+    """A fault's location without list positions, and without the types that a union has tried."""
+    words = [part for part in location if isinstance(part, str) and part.isidentifier()]
+    return [word for word in words if word not in ("int", "float", "str", "bool")]
+
+
+def remedy(key: object, keys: Collection[str]) -> str:
+    """What to do about an unknown key: it may be misspelt, or belong at another level."""
+    in_entry, at_top = "vary" in keys, "methods" in keys
+    if in_entry and key == "training":
+        return "in an entry, give such options directly, as in {name: FD, networks: 10}"
+    if in_entry and key in Settings.model_fields:
+        return "it belongs to the whole study, at the top level"
+    if at_top and key in training_class().model_fields:
+        return f"it belongs under `training`, as training.{key}"
+    return suggest(key, keys)
+
+
+def training_class() -> Any:
+    from simstudy.networks import Training
+
+    return Training

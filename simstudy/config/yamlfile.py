@@ -90,9 +90,10 @@ class Document:
 
 
 def entry_title(entry: Any) -> str:
-    """What stands for an item of a list in a dotted key: its label, or else its name."""
-    title = entry.get("label", entry.get("name", "?")) if isinstance(entry, dict) else entry
-    return str(getattr(title, "__name__", title))
+    """What stands for an item of a list in a dotted key: its label, name or first key."""
+    if isinstance(entry, dict):
+        entry = entry.get("label", entry.get("name", next(iter(entry), "?")))
+    return str(getattr(entry, "__name__", entry))
 
 
 def read_yaml(path: Path) -> Document:
