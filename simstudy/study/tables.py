@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from simstudy.contracts import Array
 from simstudy.study.plan import Cell, Plan, Truth
 from simstudy.study.store import Store, Values, succeeded
 
@@ -137,8 +138,15 @@ def _statistics(errors: list[float], spread: list[float]) -> Row:
         if len(errors) > 1:
             found["risk_se"] = np.std(errors, ddof=1) / math.sqrt(len(errors))
         if spread:
-            found |= zip(("q25", "q50", "q75"), np.quantile(spread, [0.25, 0.5, 0.75]), strict=True)
+            found |= zip(("q25", "q50", "q75"), _quartiles(spread), strict=True)
     return {name: float(value) for name, value in found.items() if not np.isnan(value)}
+
+
+def _quartiles(values: list[float]) -> Array:
+    """Next to an infinite value NumPy interpolates to NaN; the limit is the upper neighbour."""
+    levels = [0.25, 0.5, 0.75]
+    between = np.quantile(values, levels)
+    return np.where(np.isnan(between), np.quantile(values, levels, method="higher"), between)
 
 
 def _as_text(text: str) -> str:

@@ -35,6 +35,23 @@ def test_a_failure_is_counted_and_not_averaged(lab):
     assert summary.risk_se == pytest.approx(0.577, abs=5e-4)
 
 
+def test_an_infinite_loss_has_quartiles_and_no_standard_error(lab):
+    losses = [1.0, 2.0, 3.0, np.inf, np.inf]
+    outcomes = {(r, None): {"test_error": 1.0, "kl": loss} for r, loss in enumerate(losses)}
+    tables_of(lab, outcomes, replicates=5, metrics="kl")
+    row = lab.table(".", "summary").set_index("metric").loc["kl"]
+    assert list(row[["risk", "q25", "q50", "q75"]]) == [np.inf, 2, 3, np.inf]
+    assert np.isnan(row.risk_se)
+
+
+def test_floats_come_back_from_a_table_to_the_last_bit(lab):
+    rng = np.random.default_rng(0)
+    values = (rng.random(300) * 10.0 ** rng.integers(-20, 20, 300)).tolist()
+    outcomes = {(r, None): {"test_error": value} for r, value in enumerate(values)}
+    errors, _ = tables_of(lab, outcomes, replicates=len(values))
+    assert list(errors.test_error) == values
+
+
 def test_the_least_training_error_is_selected_once_no_network_is_missing(lab):
     def network(train, test):
         return {"train_error": train, "test_error": test}
