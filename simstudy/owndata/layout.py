@@ -31,6 +31,8 @@ class Layout:
 def split(lines: Iterable[str], delimiter: str) -> Iterator[Row]:
     if delimiter == " ":
         lines = (line.strip() for line in lines)
+    elif delimiter == ONE_COLUMN:  # so that a blank line has no cell, and differs from ""
+        lines = ("" if line.isspace() else line for line in lines)
     reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
     return ((reader.line_num, cells) for cells in reader)
 

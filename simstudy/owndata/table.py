@@ -97,7 +97,7 @@ def match_column(name: str, names: Sequence[str]) -> int:
 class _Reader:
     def __init__(self, data: bytes, dialect: Dialect) -> None:
         self.data, self.dialect = data, dialect
-        self.blank_rows = 0
+        self.blank_rows, self.first_blank = 0, 0
         self.layout: Layout = find_layout(self._head(), dialect.header)
         self.notes = list(self.layout.notes)
 
@@ -121,8 +121,10 @@ class _Reader:
         for line, cells in split(self._text(), self.layout.delimiter):
             if line <= self.layout.header_line:
                 continue
-            if is_blank(cells):
+            # A lone "" is how pandas writes a missing value in a table of one column.
+            if is_blank(cells) and not (width == 1 and cells == [""]):
                 after_blanks += 1
+                self.first_blank = self.first_blank or line
                 continue
             if len(cells) != width and (len(cells) < width or not is_blank(cells[width:])):
                 raise InputError(
@@ -171,7 +173,10 @@ class _Reader:
         if not blocks:
             raise InputError("the file has a header but no rows of numbers")
         if self.blank_rows:
-            self.notes.append(f"skipped {self.blank_rows} blank row(s)")
+            note = f"skipped {self.blank_rows} blank row(s), the first on line {self.first_blank}"
+            if len(self.layout.names) == 1:
+                note += "; in a table of one column, these may be missing values"
+            self.notes.append(note)
         return np.concatenate(blocks), np.concatenate(lines)
 
     def _note_left_out(self, others: list[int], selected: bool) -> None:

@@ -43,6 +43,7 @@ SAME = {
 
 REFUSED = {
     "a,b\n1.5,2\n3,\n4,5\n": "column 'b' has an empty cell on line 3",
+    'a\n1.5\n""\n4\n': "column 'a' has an empty cell on line 3",
     "a,b\nNA,NA\n3,1\n4,5\n": "column 'a' has a missing value .* on line 2",
     "a,b\n1,x\n3,1\n4,5\n": "column 'b' has 'x' on line 2",
     "a,b\n1,2\n3,1e999\n": "column 'b' has '1e999' on line 3",
@@ -91,6 +92,12 @@ def test_a_faulty_or_ambiguous_file_is_refused_with_the_cause(read, text):
 def test_one_column(read, text):
     found = read(text)
     assert (found.names, found.values.tolist()) == (["x y"], [[1.5], [-2], [3.25]])
+
+
+def test_a_blank_line_in_one_column_is_named_as_a_possible_missing_value(read):
+    found = read("x\n1.5\n\n2\n \n3\n\n")
+    assert found.values.tolist() == [[1.5], [2], [3]]
+    assert "2 blank row(s), the first on line 3; in a table of one column" in found.notes[0]
 
 
 def test_two_columns_of_integers_are_not_one_with_decimal_commas(read):
