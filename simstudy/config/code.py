@@ -2,9 +2,7 @@
 
 import hashlib
 import inspect
-import pickle
 import sys
-import sysconfig
 import traceback
 from dataclasses import dataclass, field, replace
 from functools import reduce
@@ -38,7 +36,9 @@ class Code:
 
     def load(self) -> Any:
         if self.pickled:
-            return pickle.loads(self.pickled)
+            from simstudy.config import live
+
+            return live.unpack(self.pickled)
         if self.files:
             module = sources.import_text(self.folder, self.files, self.module)
         else:
@@ -52,9 +52,11 @@ class Code:
     def installed_version(self) -> str:
         """The version of this code as this process finds it."""
         if self.pickled:
-            return hashlib.sha256(self.pickled).hexdigest()[:20]
+            return self.version
         if self.files:
-            return sources.fingerprint(self.files, self.module, self.attribute)
+            self.load()  # it may add to sys.path
+            elsewhere = sources.own_code(sources.outside_imports(self.files))
+            return sources.fingerprint(self.files, self.module, self.attribute) + elsewhere
         own = getattr(self.load(), "version", 0)
         if self.built_in:
             return str(own)
@@ -66,15 +68,11 @@ def _library_version(loaded: Any) -> str:
     """A released library has a version. Any other package is known by all of its source."""
     top = sys.modules[loaded.__module__.partition(".")[0]]
     origin = Path(getattr(top, "__file__", None) or ".")
-    released = (
-        origin.is_relative_to(sysconfig.get_path("purelib")) or "site-packages" in origin.parts
-    )
-    if hasattr(top, "__version__") and released:
+    if not sources.is_installed(origin):
+        return sources.own_code([top.__name__])
+    if hasattr(top, "__version__"):
         return str(top.__version__)
-    roots = [Path(root) for root in getattr(top, "__path__", [])]
-    paths = [path for root in roots for path in sorted(root.rglob("*.py"))]
-    if not roots and origin.is_file():
-        paths = [origin]
+    paths = sources.python_files(top.__name__)
     return hashlib.sha256(b"".join(path.read_bytes() for path in paths)).hexdigest()[:20]
 
 
@@ -111,11 +109,11 @@ def _parse(reference: str, base: Path) -> Code:
 def _live(loaded: Any) -> Code:
     if not (inspect.isclass(loaded) or inspect.isfunction(loaded)):
         raise ConfigError(f"should be a name or a class; got {loaded!r:.80}")
-    if loaded.__module__ != "__main__" and "<locals>" not in loaded.__qualname__:
-        return Code(loaded.__module__, loaded.__qualname__)
-    import cloudpickle
+    from simstudy.config import live
 
-    return Code("__main__", loaded.__name__, pickled=cloudpickle.dumps(loaded))
+    if not live.is_live(loaded):
+        return Code(loaded.__module__, loaded.__qualname__)
+    return Code("__main__", loaded.__name__, live.fingerprint(loaded), pickled=live.pack(loaded))
 
 
 def describe(error: BaseException) -> str:

@@ -7,13 +7,14 @@ cannot put the numbers of new code under the key of the old.
 import ast
 import hashlib
 import sys
-from collections.abc import Iterator, Mapping
+import sysconfig
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from importlib import import_module
 from importlib.abc import MetaPathFinder, SourceLoader
 from importlib.machinery import ModuleSpec, PathFinder
-from importlib.util import decode_source, spec_from_file_location
+from importlib.util import decode_source, find_spec, spec_from_file_location
 from pathlib import Path, PurePosixPath
 from types import ModuleType
 from typing import Any
@@ -67,6 +68,51 @@ def _is_library(folder: Path, name: str) -> bool:
     spec = PathFinder.find_spec(name)
     own = (folder / f"{name}.py", folder / name / "__init__.py")
     return bool(spec and spec.origin and Path(spec.origin).resolve() not in own)
+
+
+def is_installed(path: Path) -> bool:
+    libraries = {"site-packages", "dist-packages"}
+    return path.is_relative_to(sysconfig.get_path("purelib")) or bool(libraries & set(path.parts))
+
+
+def python_files(name: str) -> list[Path]:
+    """The source files of a top-level module or package, which this does not import."""
+    return [
+        path
+        for place in _places(name)
+        for path in (sorted(place.rglob("*.py")) if place.is_dir() else [place])
+        if path.is_file()
+    ]
+
+
+def _places(name: str) -> list[Path]:
+    try:
+        spec = find_spec(name)
+    except ValueError:  # a module that was made by hand has no spec
+        return []
+    if spec and spec.submodule_search_locations:
+        return [*map(Path, spec.submodule_search_locations)]
+    return [Path(spec.origin)] if spec and spec.origin else []
+
+
+def outside_imports(files: Files) -> set[str]:
+    """The top-level names that `files` import, other than their own."""
+    own = {relative.partition("/")[0].removesuffix(".py") for relative in files}
+    return {name for text in files.values() for name in _imports(ast.parse(text))} - own
+
+
+def own_code(modules: Iterable[str]) -> str:
+    """Hash those modules that are work in progress, such as an editable package; "" if none is."""
+    waiting = {module.partition(".")[0] for module in modules}
+    seen = {"simstudy", "__main__", *sys.stdlib_module_names}
+    texts: dict[str, list[bytes]] = {}
+    while waiting := waiting - seen:
+        seen.add(name := waiting.pop())
+        if not any(map(is_installed, _places(name))) and (paths := python_files(name)):
+            texts[name] = [path.read_bytes() for path in paths]
+            if [path.name for path in paths] == [f"{name}.py"]:  # loose scripts import one another
+                waiting.update(_imports(ast.parse(texts[name][0], paths[0].name)))
+    return hashlib.sha256(repr(sorted(texts.items())).encode()).hexdigest()[:20] if texts else ""
 
 
 def fingerprint(files: Files, main: str = "", name: str = "") -> str:

@@ -1,7 +1,10 @@
 """Users' own code: how it is found, and how its faults stay its own."""
 
 import importlib
+import os
 import shutil
+import subprocess
+import sys
 import textwrap
 from pathlib import Path
 
@@ -211,6 +214,19 @@ def test_an_edit_to_a_package_on_the_path_counts(lab, monkeypatch):
         assert lab.table().test_error[0] == (value - 1) ** 2
 
 
+def test_an_edit_to_own_code_that_a_file_imports_from_elsewhere_counts(lab, monkeypatch):
+    Path("elsewhere").mkdir()
+    Path("elsewhere/far_wrapper.py").write_text("from far_levels import LEVEL")
+    Path("own.py").write_text(
+        "import sys; sys.path.append('elsewhere')" + CONSTANT.format("far_wrapper")
+    )
+    monkeypatch.setattr(sys, "path", [*sys.path])
+    for value in (3, 40):
+        Path("elsewhere/far_levels.py").write_text(f"LEVEL = {value}")
+        lab.run(methods="own.py:Constant")
+        assert lab.table().test_error[0] == (value - 1) ** 2
+
+
 def test_a_notebook_keeps_its_own_import_and_a_run_sees_the_file(lab, monkeypatch):
     Path("notebook_levels.py").write_text("LEVEL = 3")
     Path("notebook_own.py").write_text(CONSTANT.format("notebook_levels"))
@@ -316,6 +332,41 @@ def test_a_class_from_a_notebook_runs_and_a_dict_keeps_no_files(lab):
     errors = simstudy.run(config | {"methods": [{"name": Local, "label": "NA"}]}, jobs=1)
     assert (errors.method[0], errors.test_error[0]) == ("NA", 4)
     assert set(lab.path.iterdir()) == before
+
+
+SCRIPT = """
+import dataclasses, simstudy, script_levels
+
+@dataclasses.dataclass
+class Base:
+    word: str = "a"
+
+class Constant(Base):
+    def fit(self, x, rng): return self
+    def pdf(self, x):
+        assert self.word in {"a", "b", "c", "d"} and super().__repr__()
+        return x[:, 0] * 0 + height + script_levels.LEVEL
+
+config = {"densities": "toys.py:Flat", "dimensions": 1, "sample_sizes": 5, "test_size": 9}
+for height in (2, 3):
+    errors = simstudy.run(config | {"methods": Constant}, "out", jobs=1, report=False)
+    print(errors.test_error[0])
+"""
+
+
+def test_a_script_resumes_and_sees_changes_to_its_globals_and_modules(lab):
+    def run(script, level, hash_seed):
+        Path("script.py").write_text(script)
+        Path("script_levels.py").write_text(f"LEVEL = {level}")
+        environment = os.environ | {"PYTHONHASHSEED": hash_seed}
+        command = [sys.executable, "script.py"]
+        done = subprocess.run(command, env=environment, capture_output=True, text=True, check=True)
+        return [*map(float, done.stdout.split())], done.stderr.count("1 to run")
+
+    assert run(SCRIPT, 0, "1") == ([1, 4], 2)
+    assert run("# moved down a line\n" + SCRIPT, 0, "2") == ([1, 4], 0)
+    assert run(SCRIPT, 10, "1") == ([121, 144], 2)
+    assert run(SCRIPT.replace("+ height", "- height"), 10, "1") == ([49, 36], 2)
 
 
 @pytest.mark.parametrize(
