@@ -13,8 +13,10 @@ from simstudy.config.errors import InputError
 from simstudy.contracts import Array, State
 from simstudy.estimators.points import as_points
 from simstudy.estimators.states import nest, part
+from simstudy.owndata.layout import clean_name
 from simstudy.owndata.methods import Choice
 from simstudy.owndata.support import Support
+from simstudy.owndata.table import match_column
 
 FORMAT = 1
 KIND = "simstudy model"
@@ -33,8 +35,11 @@ class Model:
     mass: float
     """The integral of g+ over the cube."""
 
-    def log_pdf(self, x: Array) -> Array:
-        """Map points (n, d), with the model's columns in order, to log densities (n,)."""
+    def log_pdf(self, x: Any) -> Array:
+        """Map points (n, d) to log densities (n,). A data frame's columns are found by name."""
+        if hasattr(x, "columns"):
+            names = [clean_name(str(name)) for name in x.columns]
+            x = x[[x.columns[match_column(name, names)] for name in self.columns]]
         x = as_points(x, len(self.columns))
         logs = np.full(len(x), -np.inf)
         for start in range(0, len(x), BLOCK):
@@ -44,7 +49,7 @@ class Model:
                 logs[rows] = np.log(self.cube_pdf(u)) + log_jacobian
         return logs
 
-    def pdf(self, x: Array) -> Array:
+    def pdf(self, x: Any) -> Array:
         """Map points (n, d) to densities (n,) in the data's units."""
         return np.exp(self.log_pdf(x))
 

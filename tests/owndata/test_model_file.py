@@ -8,6 +8,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 from simstudy.estimators import BUILTIN
+from simstudy.owndata.model import load_model
 
 KEPT = Path(__file__).with_name("format1")
 
@@ -29,6 +30,13 @@ def test_models_of_format_1_still_predict_the_same(cli, method):
     actual = pd.read_csv(io.StringIO(result.stdout))["density"]
     # Networks compute in float32, which rounds differently on other processors.
     assert_allclose(actual, expected[method], rtol=1e-4 if method in ("SD", "FD") else 1e-9)
+
+
+def test_the_columns_of_a_data_frame_are_found_by_name():
+    model, frame = load_model(KEPT / "KDE.model"), pd.read_csv(KEPT / "densities.csv")
+    assert_allclose(model.pdf(frame.iloc[:, ::-1]), frame["KDE"], rtol=1e-9)
+    with pytest.raises(ValueError, match=f"no column '{model.columns[0]}'"):
+        model.pdf(frame[model.columns].rename(columns={model.columns[0]: "other"}))
 
 
 def test_a_newer_format_is_refused_and_not_overwritten(cli, people):
