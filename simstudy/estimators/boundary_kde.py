@@ -24,14 +24,14 @@ class BoundaryKDE(Options):
     )
     """The kernel's standard deviation, or one per coordinate by leave-one-out `likelihood`."""
 
-    def fit(self, x: Array, rng: Generator) -> "BoundaryEstimate":
-        """Fit to a sample (n, d) in the unit cube."""
+    def fit(self, x: Array, rng: Generator | int) -> "BoundaryEstimate":
+        """Fit to a sample (n, d) in the unit cube. `rng` may be a seed."""
         from simstudy.estimators.boundary_estimate import BoundaryEstimate, likeliest_bandwidths
 
         x = as_sample(x)
         require_cube(x)
         if self.bandwidth == "likelihood":
-            return BoundaryEstimate.fit(x, likeliest_bandwidths(x, rng))
+            return BoundaryEstimate.fit(x, likeliest_bandwidths(x, np.random.default_rng(rng)))
         return BoundaryEstimate.fit(x, np.full(x.shape[1], self.bandwidth))
 
     def demand(self, dimension: int, sample_size: int) -> Demand:

@@ -62,12 +62,12 @@ class GaussianMixture(Options):
     covariances: tuple[Covariance, ...] = Field(("full", "tied", "diag", "spherical"), min_length=1)
     """The forms of covariance to try."""
 
-    def fit(self, x: Array, rng: Generator) -> MixtureEstimate:
-        """Fit to a sample (n, d) in the unit cube."""
+    def fit(self, x: Array, rng: Generator | int) -> MixtureEstimate:
+        """Fit to a sample (n, d) in the unit cube. `rng` may be a seed."""
         x = as_sample(x)
         require_cube(x)
         self.demand(x.shape[1], len(x))
-        seed = int(rng.integers(2**32))
+        seed = int(np.random.default_rng(rng).integers(2**32))
         with threadpool_limits(1):
             best = best_mixture(x, self.max_components, self.covariances, seed)
             mass = max(inside_cube(best.sample(MASS_DRAWS)[0]).mean(), 1 / MASS_DRAWS)

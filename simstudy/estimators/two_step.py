@@ -63,8 +63,9 @@ class TwoStep(KernelMethod, Training):
             raise ValueError("`average` is for networks, so it cannot go with `regressor`")
         return self
 
-    def fit(self, x: Array, rng: Generator) -> Member | Average | Regression:
-        """Fit to a sample (n, d) whose rows are in random order."""
+    def fit(self, x: Array, rng: Generator | int) -> Member | Average | Regression:
+        """Fit to a sample (n, d) whose rows are in random order. `rng` may be a seed."""
+        rng = np.random.default_rng(rng)
         if self.regressor is not None:
             data = self.responses(x)
             return Regression.fit(self.regressor, data.x, data.y, rng, data.diagnostics)
