@@ -24,11 +24,14 @@ def _problems(truth: Truth) -> list[str]:
     problems = target.problems(seeds.stream(truth.root, "check"))
     if problems:
         return problems
-    first, again, other = (
-        target.draw(100, seeds.sample_stream(truth.root, 100, replicate)) for replicate in (0, 0, 1)
+    first, again, other, twin = (
+        source.draw(100, seeds.sample_stream(truth.root, 100, replicate))
+        for source, replicate in [(target, 0), (target, 0), (target, 1), (build_target(truth), 0)]
     )
     if not all(map(np.array_equal, first, again)):
         return ["one stream gave two different samples; draw only from the `rng` that is passed in"]
     if all(map(np.array_equal, first, other)):
         return ["two streams gave the same sample; draw from the `rng` that is passed in"]
+    if not all(map(np.array_equal, first, twin)):
+        return ["built twice, it gave two different targets; seed the generator in `__init__`"]
     return []

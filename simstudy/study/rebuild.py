@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from simstudy.config import catalog
+from simstudy.config import adapters, catalog
 from simstudy.config.catalog import Component
 from simstudy.contracts import Target
 from simstudy.study.plan import Truth
@@ -20,12 +20,20 @@ def build_here(component: Component, dimension: int | None = None) -> Any:
         code = part.code
         if (code.module, code.attribute, code.version) in _verified:
             continue
+        _settle(part)
         if (found := code.installed_version()) != code.version:
             raise StaleCodeError(
                 f"{part.name} is at version {found} here, but at {code.version} in the study"
             )
         _verified.add((code.module, code.attribute, code.version))
+    _settle(component)
     return catalog.build(component, dimension, guard=True)
+
+
+def _settle(component: Component) -> None:
+    """A plug-in may draw its parameters on import or in `__init__`; all workers must draw alike."""
+    if not component.built_in:
+        adapters.seed_globals(bytes(16))
 
 
 def build_target(truth: Truth) -> Target:

@@ -122,6 +122,21 @@ def test_mutation_and_global_seeds_harm_nothing(lab):
     assert lab.bytes() == lab.bytes("again")
 
 
+def test_a_density_with_random_parameters_is_one_truth_in_every_worker(lab):
+    Path("drawn.py").write_text(
+        "import numpy as np, toys\n"
+        "BASE = np.random.random()\n"
+        "class Drawn(toys.Flat):\n"
+        "    def __init__(self, dimension): super().__init__(dimension, BASE + np.random.random())"
+    )
+    keys = {"densities": "drawn.py:Drawn", "methods": "toys.py:Level"}
+    lab.run(dimensions=[1, 2], **keys)
+    lab.run(output="part", dimensions=2, **keys)
+    pd.testing.assert_series_equal(
+        lab.table().iloc[1], lab.table("part").iloc[0], check_names=False
+    )
+
+
 def test_workers_have_one_thread_and_diagnostics_stay_text(lab, monkeypatch):
     monkeypatch.setenv("OPENBLAS_NUM_THREADS", "2")
     lab.run(methods="toys.py:Spy")
@@ -371,7 +386,13 @@ def test_a_script_resumes_and_sees_changes_to_its_globals_and_modules(lab):
 
 @pytest.mark.parametrize(
     ("density", "status", "message"),
-    [("Flat", 0, ": ok"), ("Heavy", 1, "mass"), ("Skewed", 1, "sample"), ("Headstrong", 1, "rng")],
+    [
+        ("Flat", 0, ": ok"),
+        ("Heavy", 1, "mass"),
+        ("Skewed", 1, "sample"),
+        ("Headstrong", 1, "rng"),
+        ("Fickle", 1, "built twice"),
+    ],
 )
 def test_check_catches_a_planted_error(lab, density, status, message):
     config = lab.config(densities=f"toys.py:{density}")

@@ -143,6 +143,11 @@ class Headstrong(Flat):
         return super().sample(n, np.random.default_rng())
 
 
+class Fickle(Flat):
+    def __init__(self, dimension):
+        super().__init__(dimension, np.random.default_rng().random())
+
+
 class Deadly(Flat):
     def sample(self, n, rng):
         os._exit(9)
