@@ -13,6 +13,11 @@ import cloudpickle
 from simstudy.config import sources
 
 _BOOKKEEPING = {"__dict__", "__weakref__", "_abc_impl", "__firstlineno__", "__slotnames__"}
+# Python and pydantic make these when they first need them, so they come and go.
+_BOOKKEEPING |= {"__annotations__", "__signature__"} | {
+    f"__pydantic_{name}__"
+    for name in ("core_schema", "validator", "serializer", "complete", "parent_namespace")
+}
 _originals: "WeakValueDictionary[bytes, Any]" = WeakValueDictionary()
 
 
@@ -51,8 +56,12 @@ class _SteadyPickler(cloudpickle.Pickler):
     def persistent_id(self, value: Any) -> Any:
         if isinstance(value, CodeType):
             return value.replace(co_filename="", co_firstlineno=1)
+        if type(value) is str and value.endswith(tuple(f":{id(cls)}" for cls in self._classes)):
+            return value.rpartition(":")[0]  # pydantic's reference to a class holds its address
         if type(value) in (set, frozenset):
             return sorted(value, key=repr)
+        if type(value).__module__.startswith("numba.") and hasattr(value, "py_func"):
+            return value.py_func, value.targetoptions, value.locals
         if inspect.ismodule(value):
             self.modules.add(value.__name__)
         elif inspect.isclass(value) or inspect.isfunction(value):

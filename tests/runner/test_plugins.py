@@ -13,6 +13,8 @@ import pandas as pd
 import pytest
 
 import simstudy
+from simstudy.chaos import Functional
+from simstudy.config import live
 from simstudy.config.resolve import load_study
 from simstudy.config.sources import fingerprint
 from simstudy.study.planner import make_plan
@@ -347,6 +349,26 @@ def test_a_class_from_a_notebook_runs_and_a_dict_keeps_no_files(lab):
     errors = simstudy.run(config | {"methods": [{"name": Local, "label": "NA"}]}, jobs=1)
     assert (errors.method[0], errors.test_error[0]) == ("NA", 4)
     assert set(lab.path.iterdir()) == before
+
+
+def test_a_model_class_and_compiled_code_keep_their_fingerprint():
+    import numba
+
+    def define(default):
+        scale = numba.njit(lambda x: 2 * x)
+
+        class Call(Functional):
+            strike: float = default
+
+            def value(self, x):
+                return scale(x[:, -1]) - self.strike
+
+        return Call
+
+    used = define(1.0)
+    used(dimension=4)
+    prints = [live.fingerprint(cls) for cls in (define(1.0), used, define(2.0))]
+    assert prints[0] == prints[1] != prints[2]
 
 
 SCRIPT = """
