@@ -5,6 +5,9 @@ INSTALL := $(BIN)/python -m pip install --quiet --no-compile --editable
 BENCHMARKS ?= training kde densities study chaos lindsey
 ONE_THREAD := OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 MKL_NUM_THREADS=1
 
+# Bytecode is written on first use. Without it, every worker would compile its libraries anew.
+unexport PYTHONDONTWRITEBYTECODE
+
 .PHONY: demo smoke paper chaos shootout test lint bench
 
 demo smoke paper chaos: .venv/installed .venv/kernels

@@ -50,7 +50,7 @@ def test_beats_the_uniform_density(name):
     assert np.mean((values - truth) ** 2) < 0.5 * np.mean((1 - truth) ** 2)
 
 
-@pytest.mark.parametrize("name", sorted(BUILTIN.keys() - {"lindsey"}))
+@every_method
 def test_a_seed_stands_for_its_generator(name):
     assert_array_equal(method(name).fit(SAMPLE, 2).pdf(POINTS), fitted(name).pdf(POINTS))
 

@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING, ClassVar
 
-from numpy.random import Generator
+from numpy.random import Generator, default_rng
 from pydantic import Field
 from threadpoolctl import threadpool_limits
 
@@ -31,7 +31,7 @@ class Lindsey(Options):
     effort: float = Field(1.0, gt=0, le=1000)
     """Scales the arithmetic that the search for interactions may use."""
 
-    def fit(self, x: Array, rng: Generator) -> "LindseyEstimate":
+    def fit(self, x: Array, rng: Generator | int) -> "LindseyEstimate":
         """Fit to a sample (n, d) in the unit cube."""
         from simstudy.estimators.lindsey.fitting import fit_estimate
 
@@ -39,6 +39,7 @@ class Lindsey(Options):
         require_cube(x)
         self.demand(x.shape[1], len(x))
         with threadpool_limits(1):  # the matrices are small, and threads would change the rounding
+            rng = default_rng(rng)
             return fit_estimate(x, rng, self.orders, self.max_clusters, WORK * self.effort)
 
     def demand(self, dimension: int, sample_size: int) -> Demand:
