@@ -143,8 +143,12 @@ class Recipe:
         memory = 150 * self.parameters + 16 * self.points * (self.dimension + 2) + schedule
         if self.engine == "keras":
             return Demand(3 + steps * (1e-3 + 1e-8 * self.parameters), memory + 10**9, 2e-8)
-        # Most units die early on, so the size of the network counts for the first steps only.
-        seconds = 1e-3 + steps * 2.2e-6 + min(steps, 20_000) * 3.2e-10 * self.parameters
+        # Most units die early on, so the size of the network counts for the first steps only. In
+        # many dimensions the responses are small, and deep networks collapse far sooner.
+        early = min(steps, 3 * 10**7 / math.sqrt(self.parameters))
+        if self.dimension > 8 and self.depth > 10:
+            early *= 0.35 if self.depth < 15 else 0.1
+        seconds = 1e-3 + steps * 1.5e-6 + early * 1.3e-9 * self.parameters**0.85
         return Demand(seconds, memory, 2e-8)
 
 
