@@ -25,6 +25,9 @@ class Usage(NamedTuple):
     """The peak of the largest process."""
 
     def __str__(self):
+        # A process's peak starts at its parent's size, which hides that of a very short run.
+        if self.seconds < 1:
+            return f"{self.seconds:.2g} |"
         return f"{self.seconds:.1f} | {self.mebibytes:.0f}"
 
 

@@ -97,6 +97,7 @@ def against_peak():
 
 
 def main():
+    keras_engine.tf.get_logger().setLevel("ERROR")  # each stack is rightly traced anew
     keras_engine.tf.config.threading.set_intra_op_parallelism_threads(1)
     keras_engine.tf.config.threading.set_inter_op_parallelism_threads(1)
     train(*problem("NBs", 4, 200, "FD"), np.random.default_rng(0))  # compiles
