@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike
 from pydantic import BaseModel, BeforeValidator, Field, model_validator
 
 from simstudy.contracts import Array, Options
+from simstudy.shapes import as_rows
 
 T = TypeVar("T")
 
@@ -37,7 +38,7 @@ class CubeDensity(Options):
 
     def pdf(self, x: ArrayLike) -> Array:
         """Map points (n, d) to densities (n,): 0 outside the cube, NaN at a point with a NaN."""
-        x = as_points(x, self.dimension)
+        x = as_rows(x, self.dimension)
         values = np.empty(len(x))
         for start in range(0, len(x), _CHUNK):
             columns = np.ascontiguousarray(x[start : start + _CHUNK].T)
@@ -63,13 +64,6 @@ class CubeDensity(Options):
     def _uniform(self, n: int, rng: Generator) -> Array:
         """Uniform columns, drawn point by point, so that a longer sample extends a shorter one."""
         return np.ascontiguousarray(rng.random((n, self.dimension)).T)
-
-
-def as_points(x: ArrayLike, dimension: int) -> Array:
-    x = np.asarray(x, dtype=np.float64)
-    if x.ndim != 2 or x.shape[1] != dimension:
-        raise ValueError(f"points must have shape (n, {dimension}), not {x.shape}")
-    return x
 
 
 def check_coordinates(coordinates: Sequence[int], dimension: int) -> None:

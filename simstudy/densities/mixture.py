@@ -9,8 +9,9 @@ from numpy.typing import ArrayLike
 from pydantic import Field, NonNegativeFloat, model_validator
 
 from simstudy.contracts import Array, Nested, Options
-from simstudy.densities.base import Listed, as_points
+from simstudy.densities.base import Listed
 from simstudy.densities.truth import Truth, inside
+from simstudy.shapes import as_rows
 
 
 class Mixture(Options):
@@ -59,7 +60,7 @@ class Mixture(Options):
 
     def pdf(self, x: ArrayLike) -> Array:
         """Map points (n, d) to densities (n,): NaN at a point with a NaN."""
-        x = as_points(x, self.dimension)
+        x = as_rows(x, self.dimension)
         known = ~np.isnan(x).any(axis=1)
         values = np.where(known, 0.0, np.nan)
         for share, part in zip(self._shares, self._parts, strict=True):

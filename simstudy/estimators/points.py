@@ -4,6 +4,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from simstudy.contracts import Array
+from simstudy.shapes import as_rows
 
 
 def as_sample(x: ArrayLike) -> Array:
@@ -16,9 +17,7 @@ def as_sample(x: ArrayLike) -> Array:
 
 def as_points(x: ArrayLike, dimension: int) -> Array:
     """Return points as finite floats of shape (n, dimension), or say what is wrong with them."""
-    points = np.asarray(x, dtype=np.float64)
-    if points.ndim != 2 or points.shape[1] != dimension:
-        raise ValueError(f"points need the shape (n, {dimension}), not {points.shape}")
+    points = as_rows(x, dimension)
     if not np.isfinite(points).all():
         row = np.flatnonzero(~np.isfinite(points).all(axis=1))[0]
         raise ValueError(f"points must be finite, but row {row} is {points[row].tolist()}")

@@ -11,6 +11,7 @@ from numpy.random import Generator
 
 from simstudy.contracts import Array, Scalar, State
 from simstudy.networks.recipe import L2, Parameters, Recipe
+from simstudy.shapes import as_rows
 
 if TYPE_CHECKING:
     from simstudy.networks.inference import Program
@@ -62,10 +63,8 @@ class Network:
 
     def predict(self, x: Array) -> Array:
         """Map points (n, d) to outputs (n,), computed in the precision of the weights."""
-        x = np.ascontiguousarray(x, dtype=float)
-        if x.ndim != 2 or x.shape[1] != self.widths[0]:
-            raise ValueError(f"expected points of shape (n, {self.widths[0]}), got {x.shape}")
-        return self._program.run(x, self.output_bound)
+        points = np.ascontiguousarray(as_rows(x, self.widths[0]))
+        return self._program.run(points, self.output_bound)
 
     pdf = predict
 

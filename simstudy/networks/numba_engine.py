@@ -27,7 +27,7 @@ def fit(
 
 
 class Trainer:
-    """One network in training. Without `shortcuts`, every step works on all of it."""
+    """One network in training. Without `shortcuts`, no unit is sorted, retires or sleeps."""
 
     def __init__(
         self, recipe: Recipe, x: Array, y: Array, initial: Parameters, shortcuts: bool = True
