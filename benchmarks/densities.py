@@ -14,9 +14,9 @@ from threadpoolctl import threadpool_limits
 
 import simstudy
 from benchmarks.timing import print_table, timed
-from simstudy.densities.margins import PATH_STEPS
+from simstudy.densities.kind import DensityTarget
 from simstudy.densities.metrics import INTEGRANDS
-from simstudy.densities.target import DensityTarget
+from simstudy.densities.truths.margins import PATH_STEPS
 
 N = 10**6
 FAMILIES = yaml.safe_load((Path(__file__).parents[1] / "configs/families.yaml").read_text())

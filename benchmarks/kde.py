@@ -12,7 +12,7 @@ from threadpoolctl import threadpool_limits
 
 import simstudy
 from benchmarks.timing import print_table, timed
-from simstudy.estimators.calibration import FOLDS, CrossValidation, bandwidth_grid
+from simstudy.densities.methods.calibration import FOLDS, CrossValidation, bandwidth_grid
 
 SETTINGS = [(name, d) for d in (4, 12) for name in ("NBs", "BTm", "copula")]
 POINTS = 2**16

@@ -34,7 +34,7 @@ def run(
     from pathlib import Path
     from tempfile import TemporaryDirectory
 
-    from simstudy.study.runner import Placement, Run
+    from simstudy.runner.runner import Placement, Run
 
     if jobs is not None and jobs < 1:
         raise ValueError(f"jobs must be at least 1, not {jobs}")
@@ -49,8 +49,8 @@ def load(folder: str | PathLike[str]) -> DataFrame:
     """Read the errors table of an output folder. Labels stay text, even `NA`."""
     from pathlib import Path
 
-    from simstudy.study.folder import Folder
-    from simstudy.study.outputs import errors_table
+    from simstudy.runner.folder import Folder
+    from simstudy.runner.outputs import errors_table
 
     return errors_table(Folder(Path(folder).expanduser(), print))
 

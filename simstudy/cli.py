@@ -10,11 +10,11 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from simstudy.config.errors import InputError
+from simstudy.errors import InputError
 from simstudy.owndata.commands import fit, predict
 
 if TYPE_CHECKING:
-    from simstudy.study.folder import Folder
+    from simstudy.runner.folder import Folder
 
 _TEMPLATES = Path(__file__).with_name("templates")
 _PATH = click.Path(path_type=Path)
@@ -92,7 +92,7 @@ _report_option = click.option("--no-report", is_flag=True, help="Write the table
 
 
 def _folder(path: Path) -> "Folder":
-    from simstudy.study.folder import Folder
+    from simstudy.runner.folder import Folder
 
     return Folder(path, _warn)
 
@@ -141,8 +141,8 @@ def run(
     scheduler: str | None,
 ) -> None:
     """Run a study, or what is left of it, and write its tables and report."""
-    from simstudy.study.runner import Placement, Run
-    from simstudy.study.shards import Shard
+    from simstudy.runner.runner import Placement, Run
+    from simstudy.runner.shards import Shard
 
     if jobs and scheduler and not dry_run:
         raise click.UsageError("--jobs is for local workers; with --scheduler the cluster decides")
@@ -160,7 +160,7 @@ def run(
 @click.argument("folder", type=_PATH, metavar="DIR")
 def status(folder: Path) -> None:
     """Count a study's done, failed and missing fits, also while it runs."""
-    from simstudy.study import outputs
+    from simstudy.runner import outputs
 
     click.echo(outputs.status(_folder(folder)))
 
@@ -169,7 +169,7 @@ def status(folder: Path) -> None:
 @click.argument("folder", type=_PATH, metavar="DIR")
 def report(folder: Path) -> None:
     """Write the tables and the report from what is stored so far."""
-    from simstudy.study import outputs
+    from simstudy.runner import outputs
 
     outputs.report(_folder(folder))
     _show_results(folder)
@@ -181,7 +181,7 @@ def report(folder: Path) -> None:
 @_report_option
 def merge(output: Path, folders: tuple[Path, ...], no_report: bool) -> None:
     """Join the folders of one study's shards into OUT."""
-    from simstudy.study import outputs
+    from simstudy.runner import outputs
 
     counts = outputs.merge(_folder(output), [*map(_folder, folders)], not no_report)
     _warn(f"{output}: {outputs.summary_line(counts)}")
@@ -199,10 +199,10 @@ def check(config: Path, overrides: tuple[str, ...]) -> None:
     A density must have mass 1, and its sampler must agree with its pdf.
     """
     from simstudy.config.resolve import load_study
-    from simstudy.study import resources
-    from simstudy.study.check import check_targets
-    from simstudy.study.planner import make_plan
-    from simstudy.study.progress import counted
+    from simstudy.runner import resources
+    from simstudy.runner.check import check_targets
+    from simstudy.runner.planner import make_plan
+    from simstudy.runner.progress import counted
 
     plan = make_plan(load_study(config, overrides), resources.process_memory())
     click.echo(f"{config} is valid: {counted(plan.fits, 'fit')}.")
@@ -239,7 +239,7 @@ def export(
 
     The first six options pick rows of errors.csv, and each may be repeated.
     """
-    from simstudy.study.export import Choice, Export
+    from simstudy.runner.export import Choice, Export
 
     if bool(network) + all_networks + samples > 1:
         raise click.UsageError("give only one of --network, --all-networks and --samples")

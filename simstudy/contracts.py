@@ -1,12 +1,13 @@
-"""What the runner asks of targets, methods and estimates, built-in or a user's own.
+"""What the runner asks of kinds, methods and estimates, built-in or a user's own.
 
-A method needs only `fit`, and a density only `pdf` and `sample`. Every other protocol here is an
-ability that the runner uses where it finds it.
+A kind of study is a subclass of `Kind`, and a method needs only `fit`. Every protocol on methods
+is an ability that the runner uses where it finds it.
 """
 
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Literal, Protocol, Self, runtime_checkable
+from typing import Any, ClassVar, Literal, Protocol, Self, runtime_checkable
 
 import numpy as np
 from numpy.random import Generator
@@ -16,7 +17,10 @@ from pydantic import BaseModel, ConfigDict
 Array = NDArray[Any]
 Scalar = bool | int | float | str
 
-Sample = tuple[Array, ...]
+Columns = dict[str, Any]
+"""Cells of one row of a table, by column."""
+
+Sample = tuple[Any, ...]
 """The leading arguments of a method's `fit`: `(x,)` for a density, `(paths, y)` for regression."""
 
 State = dict[str, NDArray[np.generic]]
@@ -33,7 +37,7 @@ class Options(BaseModel):
     attributes, on any target or method that has them:
 
     - `version`: raised whenever the same options would give other numbers.
-    - `kind`: "density" or "functional", the targets that a method is for.
+    - `kind`: the name of the one kind of study that a method is for.
     - `study_defaults`: defaults that hold inside a study only.
     - `unkeyed`: options that decide no single member, such as their count.
     """
@@ -52,11 +56,11 @@ class Options(BaseModel):
 class Nested:
     """Marks, in `Annotated`, an option that holds a component or a list of them.
 
-    A config names each as it names any entry, and the class receives the built objects. A
-    "density" is built in the dimension of its owner; an "object" is any class by import path.
+    A config names each as it names any entry, and the class receives the built objects.
     """
 
-    kind: Literal["density", "object"]
+    kind: str | None = None
+    """The kind whose truth it holds, built in its owner's dimension; None for any class."""
 
 
 @runtime_checkable
@@ -171,28 +175,139 @@ class Facts:
     """Curves (x, y) to draw, by title."""
 
 
-class Scorer(Protocol):
-    """A target with its test points, which it draws once and keeps within a bounded memory."""
+@dataclass(frozen=True)
+class Metric:
+    """A number for each fit. Its mean over replicates is a method's risk."""
 
-    def score(self, estimates: Sequence[Any]) -> list[dict[str, Scalar] | Exception]:
+    name: str
+    label: str
+    """What captions and axes call it, without a capital."""
+    better: Literal["lower", "higher"] | None = "lower"
+    """None for a number that ranks no method."""
+
+
+class Scorer(Protocol):
+    """Judges estimates on one replicate's test points, which it keeps within a bounded memory."""
+
+    @property
+    def nbytes(self) -> int:
+        """The memory that it holds now."""
+
+    def score(self, estimates: Sequence[Any]) -> Sequence[Columns | Exception]:
         """Give each estimate its columns, or the exception that says what was wrong with it.
 
-        The columns are `test_error`, `test_error_se`, `<metric>` and `<metric>_se` for each metric,
-        and any diagnostics that need test points. They do not depend on the other estimates.
+        They are `test_error` for the kind's loss, `<metric>` for each further metric, and any
+        others, and do not depend on the other estimates. In a kind with a `part`, an estimate
+        gets a mapping from parts to columns.
         """
 
     def facts(self) -> Facts: ...
 
 
-class Target(Protocol):
-    """The known truth as the runner sees it, built as `Class(density or functional, dimension)`."""
+@dataclass(frozen=True)
+class Answers:
+    """One method's answers in one setting, and for one part if the kind has parts."""
 
-    def check_metrics(self, metrics: Sequence[str]) -> None:
-        """Raise ValueError, naming the choices, if this target lacks one of the metrics."""
+    columns: Mapping[str, Array]
+    """`replicate` and the kind's `columns` of the fits that are ok, with NaN for a gap."""
+    replicates: int
+    failed: int
+    settings: Mapping[str, Any]
+    """The values of the kind's `Settings`."""
+    reference: Mapping[str, Array]
+    """The same columns of the reference method; `replicate` pairs them."""
 
+
+class Kind(ABC):
+    """A kind of study. The class describes it; an instance is a target: a truth in a dimension.
+
+    Config, runner, tables and report know a study through this class alone. Most kinds score on
+    test points, and derive from `simstudy.scoring.PointKind`.
+    """
+
+    name: ClassVar[str] = ""
+    """What folders call a built-in kind. It never changes."""
+    key: ClassVar[str] = "targets"
+    """The config's key for the truths."""
+    version: ClassVar[int] = 0
+    """Raised whenever the same estimates would get other scores."""
+    truths: ClassVar[Mapping[str, str]] = {}
+    """Built-in truths by name, each as "module:Class"."""
+    methods: ClassVar[Mapping[str, str]] = {}
+    """Built-in methods, likewise."""
+    arguments: ClassVar[tuple[str, ...]] = ("x", "y")
+    """The parts of a sample, which `fit` takes in this order, before `rng`."""
+
+    dimensions: ClassVar[tuple[int, ...]] = ()
+    """The default of the config's key; empty if that is required."""
+    test_size: ClassVar[int | None] = 1_000_000
+    """The default of the config's key; None in a kind without test points."""
+    Settings: ClassVar[type[Options]] = Options
+    """Further keys of the config, which `__init__` takes as keywords. They decide scores only."""
+    shared: ClassVar[Mapping[str, str]] = {}
+    """Further keys of the config that hold defaults for methods. Each names a base class, as
+    "module:Class": it checks the options, and the methods that derive from it get them."""
+
+    loss: ClassVar[Metric] = Metric("mse", "mean squared error")
+    """What the column `test_error` holds."""
+    columns: ClassVar[tuple[str, ...]] = ("test_error", "test_error_se", "train_error")
+    """The columns of errors.csv that follow `selected`, whether or not they are filled."""
+    diagnostics: ClassVar[tuple[str, ...]] = ()
+    """Columns that come next where a fit has them; any others follow by the alphabet."""
+    part: ClassVar[str | None] = None
+    """If a fit makes several rows, the column that tells them apart. It holds one of `parts`."""
+    tables: ClassVar[Mapping[str, tuple[str, ...]]] = {}
+    """The columns of each further table that `summarise` fills, after setting and method."""
+
+    dimension_name: ClassVar[str] = "dimension"
+    """What `dimension` counts, in the singular."""
+    dimension_symbol: ClassVar[str] = "d"
+    sections: ClassVar[tuple[str, ...]] = ()
+    """Modules that add findings, figures and tables to the report. A report runs no user's code,
+    so it has the sections and `tables` of built-in kinds only."""
+
+    def __init__(self, truth: Any, dimension: int) -> None:
+        """Raise ValueError if the truth lacks something."""
+        self.truth, self.dimension = truth, dimension
+
+    @classmethod
+    def truth_class(cls, named: Any) -> Callable[..., Any]:
+        """What to call, with an entry's options, in place of the object that the entry names."""
+        return named
+
+    @classmethod
+    def adapt(cls, estimator: Any) -> Method:
+        """Make a method of a scikit-learn estimator, or raise ValueError with the reason."""
+        raise ValueError("this kind of study takes no scikit-learn estimator")
+
+    @classmethod
+    def metric(cls, name: str) -> Metric:
+        """Look up a further metric by its name in small letters, or raise ValueError."""
+        raise ValueError(f"unknown metric '{name}'; name your own as file.py:function")
+
+    @classmethod
+    def summarise(cls, answers: Answers) -> dict[str, list[Columns]]:
+        """The rows of `tables` for one setting, method and part, by table."""
+        return {}
+
+    @property
+    def parts(self) -> Sequence[str]:
+        return ()
+
+    def check_metrics(self, metrics: Sequence[str]) -> None:  # noqa: B027
+        """Raise ValueError if this truth cannot have one of the kind's metrics."""
+
+    def inform(self, method: Any) -> Any:
+        """Give the method as it fits here: told what the model makes known, and no more."""
+        return method
+
+    @abstractmethod
     def draw(self, n: int, rng: Generator) -> Sample: ...
 
-    def scorer(self, test_size: int, metrics: Sequence[str], streams: Streams) -> Scorer: ...
+    @abstractmethod
+    def scorer(self, test_size: int, metrics: Sequence[str], streams: Streams) -> Scorer:
+        """Called for each replicate, so it should leave all work until it is needed."""
 
     def problems(self, rng: Generator) -> list[str]:
-        """Test the target against itself, for `simstudy check`; say what is wrong."""
+        """Test the truth against itself, for `simstudy check`; say what is wrong."""
+        return []

@@ -30,7 +30,7 @@ _PUBLIC = {
         "simstudy.chaos.covariates:OrnsteinUhlenbeck",
         "simstudy.chaos.functionals:Functional",
         "simstudy.chaos.plots:plot_kernels",
-        "simstudy.chaos.target:FunctionalTarget",
+        "simstudy.chaos.kind:FunctionalTarget",
     ]
 }
 

@@ -11,24 +11,26 @@ from typing import Any, Literal, get_args
 
 from pydantic import BaseModel, ValidationError
 
-from simstudy.config import adapters
-from simstudy.config.code import Code, describe, locate
-from simstudy.config.errors import ConfigError, suggest, under
+from simstudy import scikit
 from simstudy.config.schema import explain, remedy
 from simstudy.config.yamlfile import entry_title
-from simstudy.contracts import Nested, Target
+from simstudy.contracts import Kind as Target
+from simstudy.contracts import Nested
+from simstudy.errors import ConfigError, suggest, under
+from simstudy.plugins import guards
+from simstudy.plugins.code import Code, describe, locate
 
 Kind = Literal["density", "functional", "method", "object"]
 
 _TABLES = {
-    "density": [("simstudy.densities", "BUILTIN")],
+    "density": [("simstudy.densities.truths", "BUILTIN")],
     "functional": [("simstudy.chaos", "FUNCTIONALS")],
-    "method": [("simstudy.estimators", "BUILTIN"), ("simstudy.chaos", "METHODS")],
+    "method": [("simstudy.densities.methods", "BUILTIN"), ("simstudy.chaos", "METHODS")],
     "object": [],
 }
 _TARGETS = {
-    "density": Code("simstudy.densities.target", "DensityTarget"),
-    "functional": Code("simstudy.chaos.target", "FunctionalTarget"),
+    "density": Code("simstudy.densities.kind", "DensityTarget"),
+    "functional": Code("simstudy.chaos.kind", "FunctionalTarget"),
 }
 
 
@@ -111,7 +113,7 @@ def _nested(mark: Nested, entry: Any, base: Path) -> Component:
     if "name" not in options:
         raise ConfigError("this key is required", "name")
     with under(entry_title(entry)):
-        bare = find(mark.kind, options.pop("name"), base)
+        bare = find(mark.kind or "object", options.pop("name"), base)
         clashing = options.pop("options") if isinstance(options.get("options"), dict) else {}
         return configure(bare, options | clashing, base)
 
@@ -179,9 +181,9 @@ def build(
         raise ConfigError(str(error) if plain else describe(error)) from error
     if component.code.built_in:
         return built
-    if component.kind == "method" and hasattr(built, "fit") and adapters.is_scikit_learn(built):
-        return adapters.ScikitLearnMethod(built)
-    return adapters.guarded(built) if guard and is_target else built
+    if component.kind == "method" and hasattr(built, "fit") and scikit.is_scikit_learn(built):
+        return scikit.ScikitLearnMethod(built)
+    return guards.guarded(built) if guard and is_target else built
 
 
 def make(kind: Kind, name: str, options: Mapping[str, Any], dimension: int | None = None) -> Any:

@@ -10,7 +10,7 @@ from pydantic import BaseModel
 
 from simstudy.config import catalog
 from simstudy.config.catalog import Component
-from simstudy.config.errors import ConfigError
+from simstudy.errors import ConfigError
 
 
 def plain(value: Any) -> Any:

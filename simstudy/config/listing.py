@@ -8,8 +8,8 @@ from typing import Any
 
 from simstudy.config import catalog
 from simstudy.config.catalog import Kind
-from simstudy.config.errors import InputError, suggest
 from simstudy.config.identity import plain
+from simstudy.errors import InputError, suggest
 
 _HEADINGS: dict[Kind, str] = {
     "density": "Densities",

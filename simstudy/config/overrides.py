@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from simstudy.config.errors import InputError, suggest
 from simstudy.config.yamlfile import Document, entry_title, parse_yaml
+from simstudy.errors import InputError, suggest
 
 _ENTRY_LISTS = ("densities", "functionals", "methods")
 

@@ -13,10 +13,10 @@ import numpy as np
 
 from simstudy.config import catalog
 from simstudy.config.catalog import Component, Kind
-from simstudy.config.errors import ConfigError, InputError, KeyPath, under
 from simstudy.config.overrides import override
 from simstudy.config.schema import MAX_ENTRIES, EntryKeys, Settings, training_class, validate
 from simstudy.config.yamlfile import MAX_DEPTH, Document, entry_title, read_yaml
+from simstudy.errors import ConfigError, InputError, KeyPath, under
 
 Source = str | os.PathLike[str] | Mapping[str, Any]
 

@@ -12,7 +12,7 @@ from pydantic import (
     ValidationError,
 )
 
-from simstudy.config.errors import ConfigError, suggest
+from simstudy.errors import ConfigError, suggest
 
 MAX_FITS = 10_000_000
 MAX_ENTRIES = 10_000

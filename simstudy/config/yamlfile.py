@@ -7,7 +7,7 @@ from typing import Any
 
 import yaml
 
-from simstudy.config.errors import InputError, KeyPath
+from simstudy.errors import InputError, KeyPath
 
 MAX_BYTES = 1_000_000
 MAX_DEPTH = 40

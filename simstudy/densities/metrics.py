@@ -13,8 +13,8 @@ from math import inf, isfinite, nan, sqrt
 import numpy as np
 
 from simstudy.contracts import Array, Scalar
-from simstudy.densities.base import choose
 from simstudy.densities.moments import Moments, dot
+from simstudy.densities.truths.base import choose
 
 
 def _kullback_leibler(f: Array, g: Array) -> Array:

@@ -3,4 +3,9 @@
 from simstudy.networks.network import Network, train
 from simstudy.networks.recipe import Recipe, Training
 
+SHARED = {"training": "simstudy.networks:Training"}
+"""For `Kind.shared`."""
+COLUMNS = ("penalty", "nonzero_weights", "weight_budget", "weights_above_one", "collapsed")
+"""For `Kind.diagnostics`."""
+
 __all__ = ["Network", "Recipe", "Training", "train"]

@@ -7,10 +7,10 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.random import Generator
 
-from simstudy.config.errors import InputError
 from simstudy.contracts import Array
-from simstudy.estimators.fitted import Average, Member
-from simstudy.estimators.kernel_estimate import KernelEstimate
+from simstudy.densities.methods.fitted import Average, Member
+from simstudy.densities.methods.kernel_estimate import KernelEstimate
+from simstudy.errors import InputError
 from simstudy.owndata.methods import Choice
 from simstudy.owndata.model import Model
 from simstudy.owndata.support import Support

@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
-from simstudy.config.errors import InputError
+from simstudy.errors import InputError
 from simstudy.owndata.numerals import MISSING, decimal_marks
 
 Row = tuple[int, list[str]]

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 import simstudy
-from simstudy.config.errors import InputError, suggest
 from simstudy.contracts import State
-from simstudy.estimators import BUILTIN
+from simstudy.densities.methods import BUILTIN
+from simstudy.errors import InputError, suggest
 
 
 @dataclass(frozen=True)

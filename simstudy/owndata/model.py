@@ -9,10 +9,9 @@ from typing import Any, BinaryIO
 import numpy as np
 from numpy.lib.npyio import NpzFile
 
-from simstudy.config.errors import InputError
+from simstudy.arrays import as_points, nest, part
 from simstudy.contracts import Array, State
-from simstudy.estimators.points import as_points
-from simstudy.estimators.states import nest, part
+from simstudy.errors import InputError
 from simstudy.owndata.layout import clean_name
 from simstudy.owndata.methods import Choice
 from simstudy.owndata.support import Support

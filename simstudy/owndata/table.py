@@ -10,8 +10,8 @@ from typing import BinaryIO, TextIO
 
 import numpy as np
 
-from simstudy.config.errors import InputError, suggest
 from simstudy.contracts import Array
+from simstudy.errors import InputError, suggest
 from simstudy.owndata import numerals
 from simstudy.owndata.layout import Layout, Row, clean_name, find_layout, is_blank, split
 

@@ -5,7 +5,7 @@ from zlib import crc32
 import numpy as np
 import pytest
 
-from simstudy.densities import BUILTIN
+from simstudy.densities.truths import BUILTIN
 
 
 def _build(name, dimension, **options):

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from simstudy.densities.target import DensityTarget
+from simstudy.densities.kind import DensityTarget
 
 
 def problems(d, pdf, sample, **attributes):

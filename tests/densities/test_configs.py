@@ -7,7 +7,7 @@ import pytest
 import yaml
 
 import simstudy
-from simstudy.densities import BUILTIN
+from simstudy.densities.truths import BUILTIN
 
 ROOT = Path(__file__).parents[2]
 EXAMPLES = re.findall(r"```yaml\n(.*?)```", (ROOT / "docs/densities.md").read_text("utf-8"), re.S)

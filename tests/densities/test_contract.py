@@ -9,8 +9,8 @@ import yaml
 from numpy.testing import assert_allclose, assert_array_equal
 
 from simstudy.contracts import Density
-from simstudy.densities import BUILTIN
-from simstudy.densities.target import DensityTarget
+from simstudy.densities.kind import DensityTarget
+from simstudy.densities.truths import BUILTIN
 
 CONFIG = Path(__file__).parents[2] / "configs" / "families.yaml"
 ENTRIES = {name: {"name": name} for name in ("NBm", "NBs", "BTm", "BTs", "copula")}

@@ -7,7 +7,7 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy import stats
 
-from simstudy.densities.target import DensityTarget
+from simstudy.densities.kind import DensityTarget
 
 X = np.random.default_rng(0).random((200, 4))
 BETA = {"name": "beta", "a": 2, "b": 3}

@@ -5,7 +5,7 @@ from pydantic import TypeAdapter
 from scipy import stats
 from scipy.integrate import cumulative_trapezoid
 
-from simstudy.densities.margins import Margin
+from simstudy.densities.truths.margins import Margin
 
 MARGINS = [
     "uniform",

@@ -14,7 +14,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
-from simstudy.densities.target import DensityTarget
+from simstudy.densities.kind import DensityTarget
 
 ZERO_ERRORS = {
     "NBm": {4: 2.326, 12: 2.832},
@@ -100,7 +100,8 @@ def test_brownian_paths_are_not_pickled(build):
 def test_building_a_density_loads_nothing_heavy():
     code = """
 import sys
-from simstudy.densities import cliques, mixture, paper, target
+from simstudy.densities import kind as target
+from simstudy.densities.truths import cliques, mixture, paper
 target.DensityTarget(paper.NBs(dimension=12), 12).check_metrics(["l1"])
 cliques.Cliques(dimension=12, margins=["rough", "beta"])
 print([name for name in ("numba", "scipy", "sklearn") if name in sys.modules])

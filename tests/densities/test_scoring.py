@@ -6,7 +6,7 @@ import pytest
 from scipy import stats
 
 from simstudy.densities import scoring
-from simstudy.densities.target import DensityTarget
+from simstudy.densities.kind import DensityTarget
 
 METRICS = ["ise", "l1", "hellinger", "kl", "mass", "negative_mass"]
 

@@ -8,7 +8,7 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy.stats import multivariate_normal
 
-from simstudy.estimators import BUILTIN
+from simstudy.densities.methods import BUILTIN
 from simstudy.owndata.model import load_model
 from simstudy.owndata.plots import draw_from
 

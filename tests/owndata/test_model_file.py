@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 
-from simstudy.estimators import BUILTIN
+from simstudy.densities.methods import BUILTIN
 from simstudy.owndata.model import load_model
 
 KEPT = Path(__file__).with_name("format1")

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 
-from simstudy.config.errors import InputError
+from simstudy.errors import InputError
 from simstudy.owndata import table
 from simstudy.owndata.table import Dialect, read_table, write_table
 

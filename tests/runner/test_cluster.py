@@ -11,7 +11,7 @@ from types import SimpleNamespace
 import psutil
 import pytest
 
-from simstudy.study import resources
+from simstudy.runner import resources
 
 LOOPBACK = ["--host", "127.0.0.1", "--dashboard-address", "127.0.0.1:0", "--no-dashboard"]
 STUDY = {
@@ -109,7 +109,7 @@ def test_a_fit_that_kills_the_dask_worker_itself_fails_alone(lab, remote):
 
 def test_an_unreachable_scheduler_is_bad_input(lab, monkeypatch):
     pytest.importorskip("distributed")
-    monkeypatch.setattr("simstudy.study.cluster.CONNECT_SECONDS", 0.2)
+    monkeypatch.setattr("simstudy.runner.cluster.CONNECT_SECONDS", 0.2)
     with socket.socket() as taken:  # bound and not listening: ours, and refuses connections
         taken.bind(("127.0.0.1", 0))
         address = f"tcp://127.0.0.1:{taken.getsockname()[1]}"

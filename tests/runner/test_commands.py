@@ -12,10 +12,10 @@ import pytest
 
 import simstudy
 from simstudy.config import catalog
-from simstudy.densities.paper import NBs
-from simstudy.estimators.two_step import TwoStep
-from simstudy.study.folder import Folder
-from simstudy.study.store import decode_state
+from simstudy.densities.methods.two_step import TwoStep
+from simstudy.densities.truths.paper import NBs
+from simstudy.runner.folder import Folder
+from simstudy.runner.store import decode_state
 
 
 def without(*libraries):
@@ -173,7 +173,7 @@ def test_a_folder_of_format_1_opens_and_gives_the_same_tables(lab, old_folder):
 
 def test_a_sample_is_not_exported_from_another_version_of_its_density(lab, data, monkeypatch):
     monkeypatch.setattr(NBs, "version", NBs.version + 1)
-    monkeypatch.setattr("simstudy.study.rebuild._verified", set())
+    monkeypatch.setattr("simstudy.runner.rebuild._verified", set())
     arguments = ["export", data / "format1", "--samples", "--output", "export"]
     assert "would draw other samples" in lab.cli(*arguments, status=2)
 

@@ -15,7 +15,7 @@ import psutil
 import pytest
 
 import simstudy
-from simstudy.study.store import Record, Store, decode_state, encode_state
+from simstudy.runner.store import Record, Store, decode_state, encode_state
 
 TEAM = {"name": "toys.py:Team", "networks": 50}
 

@@ -14,10 +14,10 @@ import pytest
 
 import simstudy
 from simstudy.chaos import Functional
-from simstudy.config import live
 from simstudy.config.resolve import load_study
-from simstudy.config.sources import fingerprint
-from simstudy.study.planner import make_plan
+from simstudy.plugins import live
+from simstudy.plugins.sources import fingerprint
+from simstudy.runner.planner import make_plan
 
 FAULTS = {
     "raise": "ValueError: no good: <object object at 0x...> (toys.py, line ",

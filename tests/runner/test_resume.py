@@ -6,9 +6,9 @@ import pandas as pd
 import pytest
 
 from simstudy.config.resolve import load_study
-from simstudy.study import seeds
-from simstudy.study.planner import make_plan
-from simstudy.study.shards import Shard, share
+from simstudy.runner import seeds
+from simstudy.runner.planner import make_plan
+from simstudy.runner.shards import Shard, share
 
 
 def team(**options):

@@ -6,10 +6,10 @@ import pytest
 from scipy import stats
 
 from simstudy.config.resolve import load_study
-from simstudy.study.planner import make_plan
-from simstudy.study.store import Record, Store
-from simstudy.study.tables import Tables
-from simstudy.study.tasks import failure
+from simstudy.runner.planner import make_plan
+from simstudy.runner.store import Record, Store
+from simstudy.runner.tables import Tables
+from simstudy.runner.tasks import failure
 
 
 def tables_of(lab, outcomes, **keys):

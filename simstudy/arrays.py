@@ -1,0 +1,57 @@
+"""Checks on the arrays that cross between simstudy and its callers, and states made of arrays."""
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from simstudy.contracts import Array, State
+
+
+def as_rows(x: ArrayLike, dimension: int) -> Array:
+    """Return points as floats of shape (n, dimension)."""
+    points = np.asarray(x, dtype=np.float64)
+    if points.ndim != 2 or points.shape[1] != dimension:
+        raise ValueError(f"points must have shape (n, {dimension}), not {points.shape}")
+    return points
+
+
+def as_sample(x: ArrayLike) -> Array:
+    """Return a sample as finite floats of shape (n, d), or say what is wrong with it."""
+    sample = np.asarray(x, dtype=np.float64)
+    if sample.ndim != 2 or 0 in sample.shape:
+        raise ValueError(f"a sample needs the shape (n, d) with n, d >= 1, not {sample.shape}")
+    return as_points(sample, sample.shape[1])
+
+
+def as_points(x: ArrayLike, dimension: int) -> Array:
+    """Return points as finite floats of shape (n, dimension), or say what is wrong with them."""
+    points = as_rows(x, dimension)
+    if not np.isfinite(points).all():
+        row = np.flatnonzero(~np.isfinite(points).all(axis=1))[0]
+        raise ValueError(f"points must be finite, but row {row} is {points[row].tolist()}")
+    return np.ascontiguousarray(points)
+
+
+def inside_cube(x: Array) -> Array:
+    """Say of each of the points (n, d) whether it lies in [0, 1]^d."""
+    return np.asarray(((x >= 0) & (x <= 1)).all(axis=1))
+
+
+def require_cube(x: Array) -> None:
+    """Refuse a sample that leaves [0, 1]^d."""
+    outside = np.count_nonzero(~inside_cube(x))
+    if outside:
+        raise ValueError(
+            f"this method needs data in the unit cube, but {outside} of {len(x)} points lie "
+            "outside it; rescale them, or use `simstudy fit`, which does so"
+        )
+
+
+def nest(prefix: str, state: State) -> State:
+    """Put every name under a prefix."""
+    return {f"{prefix}.{name}": array for name, array in state.items()}
+
+
+def part(prefix: str, state: State) -> State:
+    """Take out what `nest` put under a prefix."""
+    start = f"{prefix}."
+    return {name[len(start) :]: array for name, array in state.items() if name.startswith(start)}

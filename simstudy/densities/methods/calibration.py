@@ -1,0 +1,72 @@
+"""The paper's calibration: a reference bandwidth, cross-validated on a few small samples."""
+
+import math
+from collections.abc import Sequence
+from typing import ClassVar
+
+import numpy as np
+
+from simstudy.contracts import Array, Options, Sample, Scalar
+from simstudy.densities.methods.kernel_estimate import held_out_densities
+from simstudy.densities.methods.kernels import Kernel, Shape
+
+FOLDS = 50
+LOG_OF_ZERO = -1e10
+
+
+def bandwidth_grid(dimension: int) -> Array:
+    """0.05, 0.055, ..., 1.095; stretched beyond d = 12, as distances in the cube grow."""
+    return np.arange(10, 220) / 200 * math.sqrt(max(dimension, 12) / 12)
+
+
+def best_on_grid(x: Array, kernel: Kernel, grid: Array) -> int:
+    """The index of the first bandwidth with the best mean held-out log density."""
+    parts = np.array_split(np.arange(len(x)), min(FOLDS, len(x)))
+    folds = np.repeat(np.arange(len(parts)), [len(part) for part in parts])
+    densities = held_out_densities(x, folds, kernel, grid)
+    positive = densities > 0
+    if not positive.any():
+        raise ValueError(
+            "cross-validation failed: every held-out density is 0 at every bandwidth from "
+            f"{grid[0]:.3g} to {grid[-1]:.3g}; rescale the data to the unit cube or set `bandwidth`"
+        )
+    logs = np.log(densities, out=np.full_like(densities, LOG_OF_ZERO), where=positive)
+    return int(logs.mean(axis=1).argmax())
+
+
+class CrossValidation(Options):
+    """Finds the mean of the best bandwidths of five samples of 200 points."""
+
+    kernel: Shape = "radial"
+    """The kernel's shape."""
+    order: int = 1
+    """The kernel's order."""
+
+    version: ClassVar[int] = 1
+
+    @property
+    def samples(self) -> int:
+        return 5
+
+    @property
+    def size(self) -> int:
+        return 200
+
+    def __call__(self, samples: Sequence[Sample]) -> dict[str, Scalar]:
+        """Give the reference bandwidth, the size that it is for, and the optima on an edge."""
+        size, dimension = samples[0][0].shape
+        grid = bandwidth_grid(dimension)
+        best = [best_on_grid(x, Kernel(self.kernel, self.order), grid) for (x,) in samples]
+        return {
+            "bandwidth": float(grid[best].mean()),
+            "size": size,
+            "edge_optima": sum(index in (0, len(grid) - 1) for index in best),
+        }
+
+    def on_subsamples(self, x: Array) -> dict[str, Scalar]:
+        """Calibrate on subsamples of x, of at most its own size."""
+        if len(x) < 2:
+            raise ValueError("calibration on the sample needs at least 2 points")
+        # A fixed stream: all networks of one sample must see the same bandwidth.
+        rng = np.random.default_rng(0)
+        return self([(x[rng.permutation(len(x))[: self.size]],) for _ in range(self.samples)])

@@ -1,0 +1,164 @@
+"""SD and FD: a kernel estimate supplies responses, and a regression on them is the density."""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import lru_cache
+from typing import Annotated, Any, ClassVar, Literal, Self
+
+import numpy as np
+from numpy.random import Generator
+from pydantic import model_validator
+
+from simstudy.arrays import as_sample, require_cube
+from simstudy.contracts import Array, Demand, Nested, Sample, Scalar, State
+from simstudy.densities.methods.fitted import Average, Member, Regression
+from simstudy.densities.methods.kernel_estimate import KernelEstimate, held_out_densities
+from simstudy.densities.methods.kernel_method import KernelMethod, Width
+from simstudy.densities.methods.kernels import Kernel
+from simstudy.networks import Training, train
+
+
+@dataclass(frozen=True)
+class Responses:
+    """The regression data that the first step makes, and the bandwidth that made them."""
+
+    x: Array
+    y: Array
+    diagnostics: dict[str, Scalar]
+
+
+def theory_bandwidth(m: int, dimension: int) -> float:
+    """Lemma 3.2: the power of two in (r, 2r], r = (log m / m)^(1/d), so that 1/h is an integer."""
+    return 2.0 ** math.floor(1 + math.log2(math.log(m) / m) / dimension)
+
+
+class TwoStep(KernelMethod, Training):
+    """Base of SD and FD, which differ in whether they split the sample."""
+
+    version: ClassVar[int] = 1
+    unkeyed: ClassVar[frozenset[str]] = frozenset({"networks", "average"})
+    splits: ClassVar[bool]
+
+    bandwidth: Literal["calibrated", "theory"] | Width = "calibrated"
+    """The kernel's radius; `calibrated` scales h200 by (log m/m)^(1/d); `theory` is Lemma 3.2's."""
+    boundary_correction: bool = False
+    """Divide each response by its kernel's mass inside the unit cube."""
+    leave_one_out: bool = False
+    """Leave a point's own term out of its response (SD's responses never have it)."""
+    average: bool = False
+    """Answer with the mean of the networks, not with the one of least training error."""
+    regressor: Annotated[Any, Nested()] = None
+    """A scikit-learn regressor to take the networks' place."""
+
+    @model_validator(mode="after")
+    def _regressor_is_usable(self) -> Self:
+        if self.regressor is None:
+            return self
+        if isinstance(self.regressor, type) or not all(
+            hasattr(self.regressor, name) for name in ("fit", "predict")
+        ):
+            raise ValueError("`regressor` must be one object with `fit` and `predict` methods")
+        if self.average:
+            raise ValueError("`average` is for networks, so it cannot go with `regressor`")
+        return self
+
+    def fit(self, x: Array, rng: Generator | int) -> Member | Average | Regression:
+        """Fit to a sample (n, d) whose rows are in random order. `rng` may be a seed."""
+        rng = np.random.default_rng(rng)
+        if self.regressor is not None:
+            data = self.responses(x)
+            return Regression.fit(self.regressor, data.x, data.y, rng, data.diagnostics)
+        outcomes = list(self.fit_members((x,), rng.spawn(self.networks)))
+        trained = [outcome for outcome in outcomes if isinstance(outcome, Member)]
+        if not trained:
+            raise FloatingPointError(f"no network could be trained: {outcomes[0]}")
+        if self.average:
+            return self.combine(trained)
+        return min(trained, key=lambda member: float(member.diagnostics["train_error"]))
+
+    def responses(self, x: Array) -> Responses:
+        """Carry out the first step on a sample (n, d)."""
+        x = as_sample(x)
+        n, d = x.shape
+        m = self._regression_points(n)
+        if self.boundary_correction:
+            require_cube(x)
+        if self.bandwidth == "theory":
+            chosen: dict[str, Any] = {"bandwidth": theory_bandwidth(m, d)}
+        else:
+            chosen = self._scaled_bandwidth(x, m, lambda k: (math.log(k) / k) ** (1 / d))
+        kernel, h = Kernel(self.kernel, self.order), chosen["bandwidth"]
+        if self.splits:
+            y = KernelEstimate(x[m:], kernel, h).pdf(x[:m])
+        elif self.leave_one_out:
+            y = held_out_densities(x, np.arange(n), kernel, np.array([h]))[0]
+        else:
+            y = KernelEstimate(x, kernel, h).pdf(x)
+        if self.boundary_correction:
+            y /= kernel.mass_in_cube(x[:m], h)
+        return Responses(x[:m], y, chosen)
+
+    def _regression_points(self, n: int) -> int:
+        least = 4 if self.splits else 2  # the bandwidth and the budget need log m > 0
+        if n < least:
+            reason = "split" if self.splits else "fit"
+            raise ValueError(f"a sample of {n} is too small to {reason}: use at least {least}")
+        return n // 2 if self.splits else n
+
+    def demand(self, dimension: int, sample_size: int) -> Demand:
+        m = self._regression_points(sample_size)
+        if self.regressor is not None:  # its own cost is unknown
+            seconds = m * (self._seconds_per_point(dimension, m) + 1e-4)
+            return Demand(seconds, memory=64 * sample_size * dimension, seconds_per_point=1e-6)
+        network = self.recipe(dimension, sample_size, m).demand()
+        return replace(network, memory=network.memory + 64 * sample_size * dimension)
+
+    @property
+    def members(self) -> int:
+        return self.networks if self.regressor is None else 0
+
+    @property
+    def combines(self) -> bool:
+        return self.average
+
+    def fit_members(
+        self, sample: Sample, rngs: Sequence[Generator]
+    ) -> Iterator[Member | FloatingPointError]:
+        x = as_sample(sample[0])
+        data = _remembered_responses(self, x.tobytes(), x.shape[1])
+        recipe = self.recipe(x.shape[1], len(x), len(data.x))
+        for rng in rngs:
+            try:
+                network = train(recipe, data.x, data.y, rng)
+            except FloatingPointError as error:
+                yield error
+            else:
+                yield Member(network, data.diagnostics)
+
+    def combine(self, members: Sequence[Member]) -> Average:
+        return Average(members)
+
+    def dump(self, estimate: Member | Average | Regression) -> State | None:
+        return None if isinstance(estimate, Regression) else estimate.dump()
+
+    def restore(self, state: State) -> Member | Average:
+        return Average.restore(state) if "members" in state else Member.restore(state)
+
+
+@lru_cache(maxsize=4)
+def _remembered_responses(method: TwoStep, sample: bytes, dimension: int) -> Responses:
+    """A study asks for one sample's networks in many calls; they share the first step."""
+    return method.responses(np.frombuffer(sample).reshape(-1, dimension).copy())
+
+
+class SD(TwoStep):
+    """Split data: networks fit one half of the sample to a kernel estimate from the other half."""
+
+    splits: ClassVar[bool] = True
+
+
+class FD(TwoStep):
+    """Full data: networks fit the whole sample to a kernel estimate from the whole sample."""
+
+    splits: ClassVar[bool] = False

@@ -1,0 +1,82 @@
+"""Mixtures a_1 f_1 + ... + a_r f_r of any densities, built-in or a user's own."""
+
+from functools import cached_property
+from typing import Annotated, Any, ClassVar, Self
+
+import numpy as np
+from numpy.random import Generator
+from numpy.typing import ArrayLike
+from pydantic import Field, NonNegativeFloat, model_validator
+
+from simstudy.arrays import as_rows
+from simstudy.contracts import Array, Nested, Options
+from simstudy.densities.truth import Truth, inside
+from simstudy.densities.truths.base import Listed
+
+
+class Mixture(Options):
+    """A weighted mixture of any densities."""
+
+    version: ClassVar[int] = 1
+
+    dimension: int = Field(ge=1)
+    """The number of coordinates."""
+    components: Annotated[tuple[Any, ...], Listed, Nested("density")]
+    """The densities, each named as under `densities`."""
+    weights: Annotated[tuple[NonNegativeFloat, ...], Listed] | None = None
+    """One for each component, scaled to a sum of 1; equal by default."""
+
+    @model_validator(mode="after")
+    def _parts_agree(self) -> Self:
+        if self.weights is not None and len(self.weights) != len(self.components):
+            raise ValueError(
+                f"there are {len(self.components)} components, but {len(self.weights)} weights"
+            )
+        if self.weights is not None and not any(self.weights):
+            raise ValueError("the weights are all 0")
+        for part in self._parts:
+            dimension = getattr(part.density, "dimension", self.dimension)
+            if dimension != self.dimension:
+                raise ValueError(f"{part.name} has dimension {dimension}, not {self.dimension}")
+        return self
+
+    @cached_property
+    def _parts(self) -> list[Truth]:
+        return [Truth(component, self.dimension) for component in self.components]
+
+    @property
+    def _shares(self) -> Array:
+        weights = np.array(self.weights or [1.0] * len(self.components))
+        weights /= weights.max()
+        return weights / weights.sum()
+
+    @property
+    def support(self) -> tuple[Array, Array] | None:
+        """The least box around the components' supports; None if it rests on no declaration."""
+        ends = np.concatenate([part.box for part in self._parts])
+        low, high = ends.min(axis=0), ends.max(axis=0)
+        is_cube = (low == 0).all() and (high == 1).all()
+        return None if is_cube and any(p.bounds is None for p in self._parts) else (low, high)
+
+    def pdf(self, x: ArrayLike) -> Array:
+        """Map points (n, d) to densities (n,): NaN at a point with a NaN."""
+        x = as_rows(x, self.dimension)
+        known = ~np.isnan(x).any(axis=1)
+        values = np.where(known, 0.0, np.nan)
+        for share, part in zip(self._shares, self._parts, strict=True):
+            # A component's formula need not hold outside the support that it declares.
+            rows = known if part.bounds is None else inside(x, part.bounds)
+            if rows.any():
+                values[rows] += share * part.pdf(x if rows.all() else x[rows])
+        return values
+
+    def sample(self, n: int, rng: Generator | int | None = None) -> Array:
+        """Draw n independent points, shape (n, d). `rng` is a generator or a seed."""
+        rng = np.random.default_rng(rng)
+        labels = rng.choice(len(self._parts), size=n, p=self._shares)
+        x = np.empty((n, self.dimension))
+        for label, part in enumerate(self._parts):
+            rows = np.flatnonzero(labels == label)
+            if len(rows):
+                x[rows] = part.sample(len(rows), rng)
+        return x

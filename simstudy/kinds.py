@@ -1,0 +1,15 @@
+"""The built-in kinds of study. A new one is a folder with a subclass of `Kind`, and a line here."""
+
+from pkgutil import resolve_name
+
+from simstudy.contracts import Kind
+
+KINDS = {
+    "density": "simstudy.densities.kind:DensityTarget",
+    "functional": "simstudy.chaos.kind:FunctionalTarget",
+}
+
+
+def built_in(name: str) -> type[Kind]:
+    kind: type[Kind] = resolve_name(KINDS[name])
+    return kind

@@ -1,0 +1,1 @@
+"""Loads users' code, and tracks what it used."""

@@ -1,0 +1,79 @@
+"""Classes from a notebook or script: no other process can import them, so they travel by value."""
+
+import hashlib
+import inspect
+import io
+import pickle
+from types import CodeType
+from typing import Any
+from weakref import WeakValueDictionary
+
+import cloudpickle
+
+from simstudy.plugins import sources
+
+_BOOKKEEPING = {"__dict__", "__weakref__", "_abc_impl", "__firstlineno__", "__slotnames__"}
+# Python and pydantic make these when they first need them, so they come and go.
+_BOOKKEEPING |= {"__annotations__", "__signature__"} | {
+    f"__pydantic_{name}__"
+    for name in ("core_schema", "validator", "serializer", "complete", "parent_namespace")
+}
+_originals: "WeakValueDictionary[bytes, Any]" = WeakValueDictionary()
+
+
+def pack(definition: Any) -> bytes:
+    packed: bytes = cloudpickle.dumps(definition)
+    _originals[packed] = definition
+    return packed
+
+
+def unpack(packed: bytes) -> Any:
+    """In the process that packed a class, unpickling would freeze the globals that it sees."""
+    return _originals[packed] if packed in _originals else pickle.loads(packed)
+
+
+def fingerprint(definition: Any) -> str:
+    """Hash the code and the values that a definition refers to, alike in every session."""
+    stream = io.BytesIO()
+    pickler = _SteadyPickler(stream)
+    pickler.dump(definition)
+    return hashlib.sha256(stream.getvalue()).hexdigest()[:20] + sources.own_code(pickler.modules)
+
+
+def is_live(definition: Any) -> bool:
+    return definition.__module__ == "__main__" or "<locals>" in definition.__qualname__
+
+
+class _SteadyPickler(cloudpickle.Pickler):
+    """Leaves out what differs between sessions: ids of classes, places of code, orders of sets."""
+
+    def __init__(self, stream: io.BytesIO) -> None:
+        super().__init__(stream)
+        self.modules: set[str] = set()
+        """Those that the pickle names, and does not hold."""
+        self._classes: list[type] = []
+
+    def persistent_id(self, value: Any) -> Any:
+        if isinstance(value, CodeType):
+            return value.replace(co_filename="", co_firstlineno=1)
+        if type(value) is str and value.endswith(tuple(f":{id(cls)}" for cls in self._classes)):
+            return value.rpartition(":")[0]  # pydantic's reference to a class holds its address
+        if type(value) in (set, frozenset):
+            return sorted(value, key=repr)
+        if type(value).__module__.startswith("numba.") and hasattr(value, "py_func"):
+            return value.py_func, value.targetoptions, value.locals
+        if inspect.ismodule(value):
+            self.modules.add(value.__name__)
+        elif inspect.isclass(value) or inspect.isfunction(value):
+            if not is_live(value):
+                self.modules.add(str(value.__module__))
+            elif inspect.isclass(value):
+                return self._class(value)
+        return None
+
+    def _class(self, cls: type) -> Any:
+        if cls in self._classes:
+            return self._classes.index(cls)
+        self._classes.append(cls)
+        members = {name: part for name, part in vars(cls).items() if name not in _BOOKKEEPING}
+        return cls.__qualname__, type(cls), cls.__bases__, sorted(members.items())

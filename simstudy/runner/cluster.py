@@ -1,0 +1,193 @@
+"""Tasks on a dask cluster.
+
+Each dask thread supervises a worker process, just as a local job does. So a fit that crashes or
+hangs never takes a dask worker with it, and threads, seeds and timeouts behave as they do locally.
+"""
+
+import logging
+import pickle
+import secrets
+import threading
+from collections import defaultdict
+from concurrent.futures import CancelledError
+from contextlib import suppress
+from dataclasses import replace
+from importlib.metadata import version
+from pathlib import Path
+from time import monotonic
+from typing import Any
+
+from simstudy.errors import InputError
+from simstudy.plugins.code import describe
+from simstudy.runner.executors import Notify
+from simstudy.runner.supervisor import Supervisor, WorkerError
+from simstudy.runner.tasks import Results, Task, failure
+
+CONNECT_SECONDS = 3
+IDLE_SECONDS = 120
+_LOST = "the connection to the dask scheduler was lost"
+
+
+class DaskExecutor:
+    longest_task = 5.0  # results come back only at a task's end, so a lost task should be short
+
+    def __init__(self, address: str) -> None:
+        self._client = _connect(address)
+        self._run = secrets.token_hex(8)
+        self._version = version("simstudy")
+        self._futures: set[Any] = set()
+        self._cores, self._counted_at = 0, -float("inf")
+        self._closed = False
+
+    @property
+    def cores(self) -> int:
+        """Workers come and go with the queue of a batch system, so they are counted often."""
+        if monotonic() - self._counted_at > 2:
+            try:
+                self._cores = sum(self._client.nthreads().values())
+            except Exception as error:
+                raise WorkerError(_LOST) from error
+            self._counted_at = monotonic()
+        return self._cores
+
+    @property
+    def slots(self) -> int:
+        """Waiting tasks hide the network's delay, and tell an adaptive cluster to grow."""
+        return max(1, 2 * self.cores)
+
+    def submit(self, task: Task, notify: Notify) -> None:
+        threading.Thread(target=self._see_through, args=(task, notify), daemon=True).start()
+
+    def _see_through(self, task: Task, notify: Notify) -> None:
+        try:
+            self._perform(task, notify)
+        except WorkerError as error:
+            notify(error)
+        except CancelledError:
+            notify(WorkerError(_LOST))
+        except BaseException as error:  # the driver must hear of every ending, or it would wait
+            notify(WorkerError(f"the dask cluster could not run a task: {describe(error)}"))
+        else:
+            notify(None)
+
+    def _perform(self, task: Task, notify: Notify) -> None:
+        from distributed import KilledWorker
+
+        future = self._client.submit(
+            perform_remotely, self._run, self._version, pickle.dumps(task), pure=False
+        )
+        self._futures.add(future)
+        try:
+            for results in pickle.loads(future.result()):
+                notify(results)
+        except KilledWorker:  # dask has tried several workers, and each of them died
+            if len(task.items) == 1:
+                notify(
+                    Results([failure(task.items[0].key, "it killed every dask worker it ran on")])
+                )
+                return
+            for item in task.items:
+                self._perform(replace(task, items=[item]), notify)
+        finally:
+            self._futures.discard(future)
+
+    def close(self) -> None:
+        if not self._closed:
+            self._closed = True
+            # A cluster that does not answer must not hold up Ctrl-C.
+            leaving = threading.Thread(target=self._leave, daemon=True)
+            leaving.start()
+            leaving.join(1.2)
+
+    def _leave(self) -> None:
+        with suppress(Exception):
+            self._client.cancel(list(self._futures))
+            self._client.run(stop_run, self._run, on_error="ignore")
+        with suppress(Exception):
+            self._client.close(timeout=1)
+
+
+def _connect(address: str) -> Any:
+    try:
+        from distributed import Client
+    except ImportError:
+        raise InputError("--scheduler needs dask: pip install 'simstudy[dask]'") from None
+    # With no address, Client would start a cluster and a dashboard of its own.
+    if not address.strip():
+        raise InputError("--scheduler needs an address, such as tcp://127.0.0.1:8786")
+    is_file = address.endswith(".json")
+    if is_file and not Path(address).is_file():
+        raise InputError(f"there is no scheduler file {address}")
+    logging.getLogger("distributed.client").setLevel(
+        logging.CRITICAL
+    )  # we report what matters, once
+    where = {"scheduler_file" if is_file else "address": address}
+    try:
+        return Client(**where, timeout=CONNECT_SECONDS, set_as_default=False)
+    except (OSError, ValueError, KeyError) as error:
+        raise InputError(
+            f"no dask scheduler answers at {address}; check the address and that it is running"
+        ) from error
+
+
+class _Pool:
+    """One dask worker's supervisors, by run. They stay between tasks, for their test points."""
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._idle: dict[str, list[Supervisor]] = defaultdict(list)
+        self._busy: dict[Supervisor, str] = {}
+        self._timers: dict[str, threading.Timer] = {}
+        self._stopped: set[str] = set()
+
+    def perform(self, run: str, task: Task) -> list[Results]:
+        with self._lock:
+            if run in self._stopped:
+                return []
+            supervisor = self._idle[run].pop() if self._idle[run] else Supervisor()
+            self._busy[supervisor] = run
+        try:
+            return list(supervisor.run(task))
+        finally:
+            with self._lock:
+                del self._busy[supervisor]
+                self._idle[run].append(supervisor)
+                self._release_later(run, 0 if run in self._stopped else IDLE_SECONDS)
+
+    def stop(self, run: str) -> None:
+        with self._lock:
+            self._stopped.add(run)
+            for supervisor, owner in self._busy.items():
+                if owner == run:
+                    supervisor.close()
+        self._release(run)
+
+    def _release_later(self, run: str, seconds: float) -> None:
+        """A driver that was killed never says stop."""
+        if timer := self._timers.get(run):
+            timer.cancel()
+        timer = self._timers[run] = threading.Timer(seconds, self._release, [run])
+        timer.daemon = True
+        timer.start()
+
+    def _release(self, run: str) -> None:
+        with self._lock:
+            idle = self._idle.pop(run, [])
+            if timer := self._timers.pop(run, None):
+                timer.cancel()
+        for supervisor in idle:
+            supervisor.release()
+
+
+_pool = _Pool()
+
+
+def perform_remotely(run: str, driver_version: str, task: bytes) -> bytes:
+    """Bytes go both ways, so that dask does not search through a task's thousands of items."""
+    if (here := version("simstudy")) != driver_version:
+        raise WorkerError(f"a dask worker has simstudy {here}, and this run {driver_version}")
+    return pickle.dumps(_pool.perform(run, pickle.loads(task)))
+
+
+def stop_run(run: str) -> None:
+    _pool.stop(run)

@@ -1,0 +1,57 @@
+"""scikit-learn's estimators as methods, with repeatable fits."""
+
+import inspect
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.random import Generator
+
+from simstudy.contracts import Array
+
+
+def seeded_clone(estimator: Any, rng: Generator) -> Any:
+    """An unfitted copy, in which each `random_state` that was unset is drawn from rng."""
+    from sklearn.base import clone
+
+    copy = clone(estimator, safe=False)
+    settings = copy.get_params() if hasattr(copy, "get_params") else {}
+    for name in sorted(settings):
+        if name.rpartition("__")[2] == "random_state" and settings[name] is None:
+            copy.set_params(**{name: int(rng.integers(2**32))})
+    return copy
+
+
+def is_scikit_learn(method: Any) -> bool:
+    """Whether `method` follows scikit-learn's conventions, and not simstudy's."""
+    return (
+        hasattr(method, "get_params")
+        and (hasattr(method, "score_samples") or hasattr(method, "predict"))
+        and not hasattr(method, "pdf")
+        and "rng" not in inspect.signature(method.fit).parameters
+    )
+
+
+@dataclass(frozen=True)
+class ScikitLearnMethod:
+    """A density estimator with `score_samples`, or a regressor, as a method."""
+
+    estimator: Any
+
+    @property
+    def kind(self) -> str:
+        return "density" if hasattr(self.estimator, "score_samples") else "functional"
+
+    def fit(self, *arguments: Any) -> Any:
+        *sample, rng = arguments
+        model = seeded_clone(self.estimator, rng)
+        model.fit(*sample)
+        return _LogDensity(model) if self.kind == "density" else model
+
+
+@dataclass(frozen=True)
+class _LogDensity:
+    model: Any
+
+    def pdf(self, x: Array) -> Array:
+        return np.exp(self.model.score_samples(x))
