@@ -7,6 +7,7 @@ from simstudy.contracts import Kind
 KINDS = {
     "density": "simstudy.densities.kind:DensityTarget",
     "functional": "simstudy.chaos.kind:FunctionalTarget",
+    "scenario": "simstudy.scenarios.kind:ScenarioTarget",
 }
 
 

@@ -1,0 +1,1 @@
+"""Studies of scalar estimands: bias, coverage and power."""
