@@ -15,7 +15,7 @@ from threadpoolctl import threadpool_limits
 import simstudy
 from benchmarks.timing import print_table, timed
 from simstudy.densities.kind import DensityTarget
-from simstudy.densities.metrics import INTEGRANDS
+from simstudy.densities.metrics import INTEGRALS
 from simstudy.densities.truths.margins import PATH_STEPS
 
 N = 10**6
@@ -89,7 +89,7 @@ def main() -> None:
     print_table(
         "Scoring 50 estimates against NBs at d = 12, without the estimates' own time.",
         "test points | metrics | first call, s | later calls, s | peak MiB",
-        [scaling(N, []), scaling(N, list(INTEGRANDS)), scaling(10 * N, [])],
+        [scaling(N, []), scaling(N, list(INTEGRALS)), scaling(10 * N, [])],
     )
 
 

@@ -203,6 +203,9 @@ class Scorer(Protocol):
 
     def facts(self) -> Facts: ...
 
+    def prepare(self) -> None:
+        """Do the truth's share of the work now, so that it counts towards no fit's time."""
+
 
 @dataclass(frozen=True)
 class Answers:

@@ -1,13 +1,11 @@
 """scikit-learn's estimators as methods, with repeatable fits."""
 
 import inspect
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
 from numpy.random import Generator
-
-from simstudy.contracts import Array
 
 
 def seeded_clone(estimator: Any, rng: Generator) -> Any:
@@ -34,24 +32,15 @@ def is_scikit_learn(method: Any) -> bool:
 
 @dataclass(frozen=True)
 class ScikitLearnMethod:
-    """A density estimator with `score_samples`, or a regressor, as a method."""
+    """An estimator as a method. `Kind.adapt` makes it."""
 
     estimator: Any
-
-    @property
-    def kind(self) -> str:
-        return "density" if hasattr(self.estimator, "score_samples") else "functional"
+    kind: str
+    wrap: Callable[[Any], Any] = lambda model: model
+    """Makes the kind's sort of estimate of a fitted model."""
 
     def fit(self, *arguments: Any) -> Any:
         *sample, rng = arguments
         model = seeded_clone(self.estimator, rng)
         model.fit(*sample)
-        return _LogDensity(model) if self.kind == "density" else model
-
-
-@dataclass(frozen=True)
-class _LogDensity:
-    model: Any
-
-    def pdf(self, x: Array) -> Array:
-        return np.exp(self.model.score_samples(x))
+        return self.wrap(model)

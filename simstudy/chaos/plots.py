@@ -6,14 +6,14 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from simstudy.chaos.estimate import ChaosEstimate
-from simstudy.chaos.truth import Truth
+from simstudy.chaos.kind import FunctionalTarget
 
 
 def plot_kernels(estimate: ChaosEstimate, functional: Any = None) -> Figure:
     """Draw the estimated kernels of order 1 and 2, with the functional's own if one is given."""
-    sources: dict[str, ChaosEstimate | Truth] = {"estimated": estimate}
+    sources: dict[str, ChaosEstimate | FunctionalTarget] = {"estimated": estimate}
     if functional is not None:
-        sources["true"] = truth = Truth(functional, estimate.cells)
+        sources["true"] = truth = FunctionalTarget(functional, estimate.cells)
         if not truth.has_kernels:
             raise ValueError("the functional does not state its kernels; leave it out")
     figure = Figure(figsize=(3.5 * len(sources) + 4.2, 3.4), layout="constrained")

@@ -182,7 +182,8 @@ def build(
     if component.code.built_in:
         return built
     if component.kind == "method" and hasattr(built, "fit") and scikit.is_scikit_learn(built):
-        return scikit.ScikitLearnMethod(built)
+        kind = "density" if hasattr(built, "score_samples") else "functional"
+        return _TARGETS[kind].load().adapt(built)
     return guards.guarded(built) if guard and is_target else built
 
 

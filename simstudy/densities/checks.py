@@ -16,9 +16,9 @@ from scipy.optimize import brentq
 from scipy.special import expit
 
 from simstudy.contracts import Array
+from simstudy.densities.kind import DensityTarget
 from simstudy.densities.proposal import Proposal
-from simstudy.densities.support import Support
-from simstudy.densities.truth import Truth, inside
+from simstudy.densities.support import Support, inside
 
 _POINTS = 2**17
 _PILOT = 8000
@@ -29,7 +29,7 @@ Finding = tuple[float, str]
 """A statistic over its critical value, and what is wrong if that exceeds 1."""
 
 
-def problems(truth: Truth, rng: Generator) -> list[str]:
+def problems(truth: DensityTarget, rng: Generator) -> list[str]:
     """Say what is wrong with a density; nothing if it passes."""
     try:
         pilot = truth.sample(_PILOT, rng)
@@ -40,7 +40,7 @@ def problems(truth: Truth, rng: Generator) -> list[str]:
         return [f"{type(error).__name__}: {error}"]
 
 
-def _misbehaviour(truth: Truth, pilot: Array, rng: Generator) -> Iterator[str]:
+def _misbehaviour(truth: DensityTarget, pilot: Array, rng: Generator) -> Iterator[str]:
     seed = int(rng.integers(2**63))
     first, again, other = (truth.sample(64, np.random.default_rng([seed, k])) for k in (0, 0, 1))
     if not np.array_equal(first, again):
@@ -54,7 +54,7 @@ def _misbehaviour(truth: Truth, pilot: Array, rng: Generator) -> Iterator[str]:
         yield "the value of pdf at a point depends on the other points of the call"
 
 
-def _disagreement(truth: Truth, pilot: Array, rng: Generator) -> Iterator[str]:
+def _disagreement(truth: DensityTarget, pilot: Array, rng: Generator) -> Iterator[str]:
     box = truth.box
     if not inside(pilot, box).all():  # no support is declared: trust the pdf only near the draws
         box = np.array([pilot.min(axis=0), pilot.max(axis=0)])
@@ -81,7 +81,7 @@ def _disagreement(truth: Truth, pilot: Array, rng: Generator) -> Iterator[str]:
         yield f"the pdf has a total mass of about {np.exp(log_mass):.3g}, not 1"
     elif np.abs(residuals).sum() < 2000:
         warnings.warn(
-            f"{truth.name} is too concentrated for a sharp test of its sampler and its mass",
+            f"{truth.title} is too concentrated for a sharp test of its sampler and its mass",
             stacklevel=2,
         )
 

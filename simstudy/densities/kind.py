@@ -1,22 +1,35 @@
-"""A known density as the runner sees it."""
+"""Density estimation as a kind of study."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from functools import cache
 from typing import Any
 
 import numpy as np
 from numpy.random import Generator
 
 from simstudy import networks
-from simstudy.contracts import Density, Kind, Metric, Sample, Streams
+from simstudy.contracts import Array, Density, Kind, Method, Metric, Sample, Streams
 from simstudy.densities import methods, truths
-from simstudy.densities.metrics import integrals_among
-from simstudy.densities.scoring import PILOT, DensityScorer
-from simstudy.densities.truth import Truth
+from simstudy.densities.metrics import INTEGRALS, DensityPoints, DensityTally, integral_named
+from simstudy.densities.support import Support, inside
 from simstudy.scikit import ScikitLearnMethod
+from simstudy.scoring import Moments, PointKind, Points, Source, Tally, checked
+
+PILOT = 1000
+"""Points that show where a density lies."""
 
 
-class DensityTarget(Kind):
-    """Wraps any object with `pdf` and `sample`, built-in or a user's own."""
+@dataclass(frozen=True)
+class _ScikitLearnDensity:
+    model: Any
+
+    def pdf(self, x: Array) -> Array:
+        return np.exp(self.model.score_samples(x))
+
+
+class DensityTarget(PointKind):
+    """Any object with `pdf` and `sample`, behind checks of what it returns."""
 
     name = "density"
     key = "densities"
@@ -26,34 +39,127 @@ class DensityTarget(Kind):
     shared = networks.SHARED
     columns = (*Kind.columns, "zero_error")
     diagnostics = ("bandwidth", *networks.COLUMNS)
+    evaluates = "pdf"
 
     @classmethod
-    def adapt(cls, estimator: Any) -> Any:
+    def adapt(cls, estimator: Any) -> Method:
         if not hasattr(estimator, "score_samples"):
-            raise ValueError("this estimator has no score_samples, so it estimates no density")
-        return ScikitLearnMethod(estimator)
+            raise ValueError(
+                f"{type(estimator).__name__} has no score_samples, so it estimates no density"
+            )
+        return ScikitLearnMethod(estimator, cls.name, _ScikitLearnDensity)
 
     @classmethod
     def metric(cls, name: str) -> Metric:
-        integrals_among([name])
-        return Metric(name, name, None if name == "mass" else "lower")
+        name = integral_named(name)
+        if name == cls.loss.name:
+            return cls.loss
+        return Metric(name, INTEGRALS[name].label, None if name == "mass" else "lower")
 
     def __init__(self, density: Density, dimension: int) -> None:
-        self._truth = Truth(density, dimension)
+        super().__init__(density, dimension)
+        self.title = type(density).__name__
+        for method in ("pdf", "sample"):
+            if not callable(getattr(density, method, None)):
+                raise ValueError(
+                    f"{self.title} has no {method} method; "
+                    "a density needs pdf(x) and sample(n, rng)"
+                )
+        self.bounds = self._read_support()
+        """The declared support, as lower and upper ends of shape (2, d); None if there is none."""
+
+    def _read_support(self) -> Array | None:
+        support = getattr(self.truth, "support", None)
+        if support is None:
+            return None
+        message = (
+            f"{self.title}.support must be (low, high) with low < high, each a number or a list "
+            f"of {self.dimension}, which may be infinite"
+        )
+        try:
+            low, high = (np.broadcast_to(np.array(end, float), self.dimension) for end in support)
+        except (TypeError, ValueError):
+            raise ValueError(message) from None
+        if not (low < high).all():
+            raise ValueError(message)
+        return np.array([low, high])
+
+    @property
+    def box(self) -> Array:
+        """The declared support, or else the unit cube."""
+        cube = np.repeat([[0.0], [1.0]], self.dimension, axis=1)
+        return cube if self.bounds is None else self.bounds
+
+    def require_inside(self, x: Array) -> None:
+        if not inside(x, self.box).all():
+            where = "the unit cube" if self.bounds is None else "its declared support"
+            raise ValueError(
+                f"{self.title}.sample drew points outside {where}. Give the class an attribute "
+                "`support = (low, high)` that holds them; the ends may be infinite"
+            )
+
+    def sample(self, n: int, rng: Generator) -> Array:
+        x = checked(self.truth.sample(n, rng), (n, self.dimension), f"{self.title}.sample")
+        return np.array(x, order="C")  # a copy: the density may use its buffer again
+
+    def pdf(self, x: Array) -> Array:
+        # Copies both ways: the density may write to its argument, or use its buffer again.
+        values = checked(self.truth.pdf(x.copy()), (len(x),), f"{self.title}.pdf").copy()
+        if (values < 0).any():
+            raise ValueError(
+                f"{self.title}.pdf returned negative values; it must give the density, not its log"
+            )
+        return values
 
     def check_metrics(self, metrics: Sequence[str]) -> None:
         """Refuse unknown metrics, and integrals over a cube that does not hold the density."""
-        if integrals_among(metrics) and self._truth.bounds is None:
-            self._truth.require_inside(self._truth.sample(PILOT, np.random.default_rng(0)))
+        if {*map(self.metric, metrics)} - {self.loss} and self.bounds is None:
+            self.require_inside(self.sample(PILOT, np.random.default_rng(0)))
 
     def draw(self, n: int, rng: Generator) -> Sample:
-        return (self._truth.sample(n, rng),)
+        return (self.sample(n, rng),)
 
-    def scorer(self, test_size: int, metrics: Sequence[str], streams: Streams) -> DensityScorer:
-        return DensityScorer(self._truth, test_size, metrics, streams)
+    def test_points(self, n: int, rng: Generator) -> Points:
+        x = self.sample(n, rng)
+        return Points(x, self.pdf(x))
+
+    def sources(self, metrics: Sequence[str], streams: Streams) -> dict[str, Source]:
+        """Integrals need as many points again, from the support's reference density."""
+        if not metrics:
+            return super().sources(metrics, streams)
+
+        @cache
+        def support() -> Support:
+            return Support(self.box, self.sample(PILOT, streams("support", 0)))
+
+        def pooled(x: Array, from_truth: bool) -> Points:
+            self.require_inside(x)
+            return DensityPoints.of(x, self.pdf(x), support().log_pdf(x), from_truth)
+
+        return {
+            "test": lambda n, rng: pooled(self.sample(n, rng), True),
+            "metrics": lambda n, rng: pooled(support().sample(n, rng), False),
+        }
+
+    def tally(self, estimate: Any, metrics: Sequence[str]) -> Tally:
+        return DensityTally(self, estimate, metrics)
+
+    def baselines(self, blocks: Iterable[Points]) -> dict[str, float]:
+        """E f(X)^2 is the test error of 0, and Var f(X) that of the best constant, E f(X)."""
+        values, squares = Moments(), Moments()
+        for points in blocks:
+            values.add(points.truth)
+            squares.add(np.square(points.truth))
+        return {"zero": squares.mean, "constant": values.squares / values.count}
+
+    def rates(self) -> dict[str, float]:
+        return getattr(self.truth, "theoretical_rates", dict)()
+
+    def curves(self) -> dict[str, tuple[Array, Array]]:
+        return getattr(self.truth, "report_curves", dict)()
 
     def problems(self, rng: Generator) -> list[str]:
         """Test the total mass, and the agreement of sampler and pdf."""
         from simstudy.densities.checks import problems  # loads scikit-learn
 
-        return problems(self._truth, rng)
+        return problems(self, rng)

@@ -9,12 +9,16 @@ known, is a control variate (Owen and Zhou 2000, "Safe and effective importance 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from math import inf, isfinite, nan, sqrt
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from simstudy.contracts import Array, Scalar
-from simstudy.densities.moments import Moments, dot
+from simstudy.contracts import Array, Columns
 from simstudy.densities.truths.base import choose
+from simstudy.scoring import Moments, PointKind, Points, Tally, dot
+
+COLLAPSED = 1e-4
+"""An estimate whose values at the test points have a smaller standard deviation is a constant."""
 
 
 def _kullback_leibler(f: Array, g: Array) -> Array:
@@ -24,20 +28,27 @@ def _kullback_leibler(f: Array, g: Array) -> Array:
         return np.where(f > 0, f * (np.log(f) - np.log(g)), 0.0) - f + g
 
 
-INTEGRANDS: dict[str, Callable[[Array, Array], Array]] = {
-    "ise": lambda f, g: np.square(g - f),
-    "l1": lambda f, g: np.abs(g - f),
-    "hellinger": lambda f, g: np.square(np.sqrt(np.maximum(g, 0.0)) - np.sqrt(f)) / 2,
-    "kl": _kullback_leibler,
-    "mass": lambda f, g: g,
-    "negative_mass": lambda f, g: np.maximum(-g, 0.0),
+class Integral(NamedTuple):
+    label: str
+    integrand: Callable[[Array, Array], Array]
+
+
+INTEGRALS = {
+    "ise": Integral("integrated squared error", lambda f, g: np.square(g - f)),
+    "l1": Integral("L1 distance", lambda f, g: np.abs(g - f)),
+    "hellinger": Integral(
+        "squared Hellinger distance",
+        lambda f, g: np.square(np.sqrt(np.maximum(g, 0.0)) - np.sqrt(f)) / 2,
+    ),
+    "kl": Integral("Kullback-Leibler divergence", _kullback_leibler),
+    "mass": Integral("total mass", lambda f, g: g),
+    "negative_mass": Integral("negative mass", lambda f, g: np.maximum(-g, 0.0)),
 }
 
 
-def integrals_among(metrics: Sequence[str]) -> dict[str, str]:
-    """Map each metric, as it was spelt, to its integrand's name; `mse` is the test error itself."""
-    names = {metric: choose(metric, ["mse", *INTEGRANDS], "metric") for metric in metrics}
-    return {metric: name for metric, name in names.items() if name != "mse"}
+def integral_named(metric: str) -> str:
+    """A metric's name in small letters; `mse` is the test error itself."""
+    return choose(metric, ["mse", *INTEGRALS], "metric")
 
 
 class _Stratum:
@@ -61,42 +72,51 @@ class _Stratum:
         return max(squares, 0.0) / (n * (n - 1)) if n > 1 else nan
 
 
-@dataclass(frozen=True)
-class Points:
-    """A block of points from f or from r, with the truth there."""
+@dataclass(frozen=True, kw_only=True)
+class DensityPoints(Points):
+    """A block of points from f or from r."""
 
-    x: Array
-    f: Array
     from_truth: bool
-    weights: Array | None = None
-    """1/q, if integrals are wanted."""
+    inverse_q: Array
+
+    @classmethod
+    def of(cls, x: Array, f: Array, log_r: Array, from_truth: bool) -> Self:
+        return cls(x, f, from_truth=from_truth, inverse_q=2 / (f + np.exp(log_r)))
 
 
-class Integrals:
-    """The running estimates of some integrals, for one estimate."""
+class DensityTally(Tally):
+    """The running test error of one estimate, its spread and its integrals."""
 
-    def __init__(self, names: dict[str, str]) -> None:
-        self._names = names
-        self._strata = _Stratum(list(names)), _Stratum(list(names))
+    def __init__(self, target: PointKind, estimate: Any, metrics: Sequence[str]) -> None:
+        super().__init__(target, estimate, target.losses([]))
+        self._names = {metric: integral_named(metric) for metric in metrics}
+        self._values = Moments()
+        self._strata = _Stratum(metrics), _Stratum(metrics)
         self._infinite: set[str] = set()
 
-    def add(self, points: Points, g: Array) -> None:
-        if points.weights is None:
-            return
+    def record(self, points: Points, values: Array) -> None:
+        with np.errstate(over="ignore", invalid="ignore"):
+            if not isinstance(points, DensityPoints) or points.from_truth:
+                super().record(points, values)
+                self._values.add(values)
+            if isinstance(points, DensityPoints):
+                self._integrate(points, values)
+
+    def _integrate(self, points: DensityPoints, g: Array) -> None:
         stratum = self._strata[points.from_truth]
-        control = points.f * points.weights - 1  # its mean under q is 0
+        control = points.truth * points.inverse_q - 1  # its mean under q is 0
         stratum.control.add(control)
         for metric, name in self._names.items():
             if metric in self._infinite:
                 continue
-            values = INTEGRANDS[name](points.f, g) * points.weights
+            values = INTEGRALS[name].integrand(points.truth, g) * points.inverse_q
             stratum.values[metric].add(values)
             stratum.products[metric] += dot(values, control)
             if not isfinite(stratum.values[metric].squares):
                 self._infinite.add(metric)
 
-    def columns(self) -> dict[str, Scalar]:
-        columns: dict[str, Scalar] = {}
+    def columns(self) -> Columns:
+        columns = super().columns() | {"collapsed": self._values.variance < COLLAPSED**2}
         for metric in self._names:
             result = (inf, nan) if metric in self._infinite else self._estimate(metric)
             columns[metric], columns[f"{metric}_se"] = result

@@ -4,7 +4,10 @@ import numpy as np
 from numpy.random import Generator
 
 from simstudy.contracts import Array
-from simstudy.densities.truth import inside
+
+
+def inside(x: Array, box: Array) -> Array:
+    return ((box[0] <= x) & (x <= box[1])).all(axis=1)
 
 
 class Support:

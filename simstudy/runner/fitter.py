@@ -53,7 +53,7 @@ class Fitter:
         # A plug-in's estimates may share state, with each other or with the method.
         size = 1 if self.foreign or self.task.careful else self.task.batch
         if self.task.timeout:
-            self.scorer.score([])  # draws the test points, which is no part of any fit's time
+            self.scorer.prepare()  # draws the test points, which is no part of any fit's time
         batch: list[_Fitted] = []
         for item, outcome in self._outcomes():
             try:

@@ -107,6 +107,8 @@ class Tables:
             return row | {"status": "failed", "message": _as_text(values["failure"])}
         self.timings.append(row | values)
         for column, value in values["columns"].items():
+            if column == "zero_error":
+                continue
             if column in _OWN or column.startswith(_FORMULA):
                 column = f"diagnostic_{column}"
             if value == value:  # NaN is an absent value

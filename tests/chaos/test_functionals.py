@@ -166,7 +166,7 @@ def test_a_functional_may_read_the_observed_paths(rng):
         ({"ridges": lambda order: Asian(dimension=8).ridges(order)}, "ridges(1)"),
         ({"ridges": lambda order: ([1.0], [1.0, 2.0])}, "must return weights"),
         ({"variance": None}, "without mean and variance"),
-        ({"value": lambda w: w}, "not one number per path"),
+        ({"value": lambda w: w}, "value() returned shape"),
         ({"value": lambda w: np.where(w[:, 1] > 0, np.nan, 1)}, "NaN"),
         ({"value": lambda w: w[:, -1] - w[:, -1].mean()}, "depends on the other paths"),
         ({"value": lambda w: w[:, 0]}, "constant"),

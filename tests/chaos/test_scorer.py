@@ -97,13 +97,13 @@ def test_an_unknown_metric_is_refused(metric):
 
 def overwrite(paths):
     paths[:] = 0
-    return paths[:, :1]
 
 
 @pytest.mark.parametrize(
     ("estimate", "message"),
     [
-        (SimpleNamespace(predict=overwrite), "shape"),
+        (SimpleNamespace(predict=overwrite), "read-only"),
+        (SimpleNamespace(predict=lambda paths: paths[:, :1]), "shape"),
         (SimpleNamespace(predict=lambda paths: np.nan * paths[:, 0]), "NaN"),
         (SimpleNamespace(predict=lambda paths: 1e200 * paths[:, 1]), "overflows"),
         (SimpleNamespace(predict=lambda paths: 1 / 0), "division"),
@@ -122,7 +122,7 @@ def test_a_broken_estimate_fails_alone(estimate, message, streams):
 def test_blocks_past_the_memory_limit_are_drawn_again_the_same(streams, monkeypatch):
     target = FunctionalTarget(Sine(dimension=4))
     expected = target.scorer(20_000, [], streams).score([ZERO])
-    monkeypatch.setattr("simstudy.chaos.scorer._KEPT_BYTES", 400_000)
+    monkeypatch.setattr("simstudy.scoring.KEPT_BYTES", 400_000)
 
     assert target.scorer(20_000, [], streams).score([ZERO, ZERO]) == 2 * expected
 

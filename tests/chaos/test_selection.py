@@ -10,7 +10,6 @@ from numpy.testing import assert_allclose
 from simstudy.chaos import Asian, Chaos, Energy, Exp, FunctionalTarget, Sine, Step, cost
 from simstudy.chaos.grid import cosine_basis, increments
 from simstudy.chaos.kernels import GramKernel, TensorKernel
-from simstudy.chaos.scorer import exact_error
 from simstudy.chaos.selection import paper_bandwidths, paper_majorant
 from simstudy.chaos.smoothers import window
 
@@ -34,7 +33,7 @@ def sample(rng):
 def risk(method, functional, n, replicates):
     target = FunctionalTarget(functional)
     samples = (target.draw(n, np.random.default_rng([n, r])) for r in range(replicates))
-    return np.mean([exact_error(target.truth, method.fit(*sample)) for sample in samples])
+    return np.mean([target.exact_error(method.fit(*sample)) for sample in samples])
 
 
 @pytest.mark.usefixtures("either_form")
@@ -210,7 +209,7 @@ def test_orders_beyond_three_lower_the_error_where_they_exist(rng):
     sample = target.draw(50_000, rng)
     three, five = (Chaos(selection="cosine", orders=k).fit(*sample) for k in [3, 5])
 
-    assert exact_error(target.truth, five) < exact_error(target.truth, three) / 2
+    assert target.exact_error(five) < target.exact_error(three) / 2
 
 
 def test_high_orders_build_no_large_tensor(rng):
@@ -219,7 +218,7 @@ def test_high_orders_build_no_large_tensor(rng):
 
     tracemalloc.start()
     estimate = Chaos(selection="fixed", bandwidth=0.5, orders=20).fit(*sample)
-    error = exact_error(target.truth, estimate)
+    error = target.exact_error(estimate)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
 

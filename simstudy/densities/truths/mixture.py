@@ -10,7 +10,8 @@ from pydantic import Field, NonNegativeFloat, model_validator
 
 from simstudy.arrays import as_rows
 from simstudy.contracts import Array, Nested, Options
-from simstudy.densities.truth import Truth, inside
+from simstudy.densities.kind import DensityTarget
+from simstudy.densities.support import inside
 from simstudy.densities.truths.base import Listed
 
 
@@ -35,14 +36,14 @@ class Mixture(Options):
         if self.weights is not None and not any(self.weights):
             raise ValueError("the weights are all 0")
         for part in self._parts:
-            dimension = getattr(part.density, "dimension", self.dimension)
+            dimension = getattr(part.truth, "dimension", self.dimension)
             if dimension != self.dimension:
-                raise ValueError(f"{part.name} has dimension {dimension}, not {self.dimension}")
+                raise ValueError(f"{part.title} has dimension {dimension}, not {self.dimension}")
         return self
 
     @cached_property
-    def _parts(self) -> list[Truth]:
-        return [Truth(component, self.dimension) for component in self.components]
+    def _parts(self) -> list[DensityTarget]:
+        return [DensityTarget(component, self.dimension) for component in self.components]
 
     @property
     def _shares(self) -> Array:

@@ -1,0 +1,268 @@
+"""Scores estimates on test points, block by block, for every kind of study that has them."""
+
+import hashlib
+from abc import abstractmethod
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from math import isfinite, nan, sqrt
+from typing import Any, ClassVar
+
+import numpy as np
+from numpy.random import Generator
+from numpy.typing import ArrayLike
+
+from simstudy.contracts import Array, Columns, Facts, Kind, Method, Streams
+from simstudy.scikit import ScikitLearnMethod
+
+KEPT_BYTES = 2**28
+"""A scorer's blocks beyond this much memory are drawn again at each pass."""
+
+Loss = Callable[[Array, Array], ArrayLike]
+"""Maps an estimate's values at n points, and the truth's, to n losses."""
+
+
+def checked(result: Any, shape: tuple[int, ...], source: str) -> Array:
+    """A user's result as finite float64 numbers, or an error that names the fault."""
+    values = np.asarray(result)
+    if values.dtype.kind not in "fiub":
+        found = f"an array of {values.dtype}" if values.ndim else type(result).__name__
+        raise TypeError(f"{source} returned {found}, not real numbers of shape {shape}")
+    if values.shape != shape:
+        raise ValueError(f"{source} returned shape {values.shape}, not {shape}")
+    if not np.isfinite(values).all():
+        raise ValueError(f"{source} returned {'NaN' if np.isnan(values).any() else 'infinity'}")
+    return values.astype(np.float64, copy=False)
+
+
+def dot(a: Array, b: Array) -> float:
+    """The inner product without BLAS, whose sums depend on its number of threads."""
+    return float(np.einsum("i,i", a, b))
+
+
+@dataclass
+class Moments:
+    """The mean and spread of numbers that arrive block by block.
+
+    Blocks are centred, then pooled (Chan, Golub and LeVeque), so no digits cancel.
+    """
+
+    count: int = 0
+    mean: float = 0.0
+    squares: float = 0.0
+    """The sum of squared deviations from the mean."""
+
+    def add(self, values: Array) -> None:
+        n, mean = len(values), float(values.mean())
+        centred = values - mean
+        squares = dot(centred, centred)
+        gap, share = mean - self.mean, n / (self.count + n)
+        self.squares += squares + gap * (gap * self.count * share)
+        self.mean += gap * share
+        self.count += n
+
+    @property
+    def variance(self) -> float:
+        return self.squares / (self.count - 1) if self.count > 1 else nan
+
+    @property
+    def standard_error(self) -> float:
+        return sqrt(self.variance / self.count)
+
+
+@dataclass(frozen=True)
+class Points:
+    """A block of test points, one to a row of `x`, with the truth at each."""
+
+    x: Array
+    truth: Array
+    weights: Array | None = None
+    """Importance weights, by which the losses are multiplied."""
+
+    @property
+    def arrays(self) -> list[Array]:
+        return [part for part in vars(self).values() if isinstance(part, np.ndarray)]
+
+
+Source = Callable[[int, Generator], Points]
+
+
+class Tally:
+    """The running mean losses of one estimate. A kind extends it for columns of other sorts."""
+
+    def __init__(self, target: "PointKind", estimate: Any, losses: Mapping[str, Loss]) -> None:
+        self.target, self.estimate, self.losses = target, estimate, losses
+        self.means = {column: Moments() for column in losses}
+
+    def add(self, points: Points) -> None:
+        self.record(points, self.target.evaluate(self.estimate, points.x))
+
+    def record(self, points: Points, values: Array) -> None:
+        for column, loss in self.losses.items():
+            with np.errstate(over="ignore", invalid="ignore"):
+                losses = np.asarray(loss(values, points.truth), dtype=np.float64)
+                if losses.shape != (len(points.x),):
+                    raise ValueError(
+                        f"the loss of {len(points.x)} points has shape {losses.shape}; "
+                        "it must be one number for each"
+                    )
+                self.means[column].add(
+                    losses if points.weights is None else points.weights * losses
+                )
+            if not isfinite(self.means[column].squares):
+                if np.isnan(losses).any():
+                    raise ValueError(f"the loss of {column} is NaN at some test points")
+                raise OverflowError(f"the estimate's errors are too large: {column} overflows")
+
+    def columns(self) -> Columns:
+        columns = {}
+        for column, losses in self.means.items():
+            columns |= {column: losses.mean, f"{column}_se": losses.standard_error}
+        return columns
+
+
+class PointKind(Kind):
+    """A kind whose `test_error` is the mean loss of an estimate's values at random test points.
+
+    A subclass needs `draw` and `test_points`, and `point_loss` unless that is the squared error.
+    """
+
+    block: int = 2**16
+    """Points to a block. Each block has its own random stream, so this decides the points."""
+    evaluates: ClassVar[str] = "predict"
+    """The method of an estimate that maps test points to its values."""
+
+    @abstractmethod
+    def test_points(self, n: int, rng: Generator) -> Points:
+        """Draw n test points, and give the truth at each."""
+
+    def point_loss(self, values: Array, truth: Array) -> ArrayLike:
+        """The loss at each point."""
+        return np.square(values - truth)
+
+    def metric_loss(self, name: str) -> Loss:
+        """The loss at each point for a further metric, one that `metric` accepts."""
+        raise NotImplementedError(f"{type(self).__name__} has no metric_loss for '{name}'")
+
+    def evaluate(self, estimate: Any, x: Array) -> Array:
+        """An estimate's values at the points: one real number for each, unless overridden."""
+        name = self.evaluates
+        if not hasattr(estimate, name):
+            raise TypeError(f"fit returned {type(estimate).__name__}, which has no {name}(x)")
+        return checked(getattr(estimate, name)(x), (len(x),), f"the estimate's {name}")
+
+    def baselines(self, blocks: Iterable[Points]) -> dict[str, float]:
+        """The test errors of trivial estimates, as in `Facts`. The blocks are drawn if read."""
+        return {}
+
+    def rates(self) -> dict[str, float]:
+        """As in `Facts`."""
+        return dict(getattr(self.truth, "rates", {}))
+
+    def curves(self) -> dict[str, tuple[Array, Array]]:
+        """As in `Facts`."""
+        return {}
+
+    def stated(self) -> Iterable[ArrayLike]:
+        """Whatever of the truth decides a score, and does not show at the test points."""
+        return ()
+
+    def sources(self, metrics: Sequence[str], streams: Streams) -> dict[str, Source]:
+        """What draws each set of points that the metrics need, by the purpose of its streams."""
+        return {"test": self.test_points}
+
+    def losses(self, metrics: Sequence[str]) -> dict[str, Loss]:
+        """The loss at each point, by column."""
+        further = {name: self.metric_loss(name.lower()) for name in metrics}
+        return {"test_error": self.point_loss} | further
+
+    def tally(self, estimate: Any, metrics: Sequence[str]) -> Tally:
+        return Tally(self, estimate, self.losses(metrics))
+
+    @classmethod
+    def adapt(cls, estimator: Any) -> Method:
+        if not hasattr(estimator, cls.evaluates):
+            raise ValueError(f"{type(estimator).__name__} has no {cls.evaluates} method")
+        return ScikitLearnMethod(estimator, cls.name)
+
+    def scorer(self, test_size: int, metrics: Sequence[str], streams: Streams) -> "PointScorer":
+        return PointScorer(self, test_size, metrics, streams)
+
+
+class PointScorer:
+    """One replicate's test points. They are drawn when first needed, and kept if there is room."""
+
+    def __init__(
+        self, target: PointKind, test_size: int, metrics: Sequence[str], streams: Streams
+    ) -> None:
+        if test_size < 1:
+            raise ValueError(f"test_size must be at least 1, not {test_size}")
+        self._target, self._test_size, self._streams = target, test_size, streams
+        self._metrics = [name for name in metrics if name.lower() != target.loss.name]
+        self._sources = target.sources(self._metrics, streams)
+        self._kept: dict[tuple[str, int], Points] = {}
+        self.nbytes = 0
+
+    def score(self, estimates: Sequence[Any]) -> list[Columns | Exception]:
+        """Give each estimate its columns, or its exception. A fault of the truth is raised."""
+        tallies: list[Tally | Exception] = []
+        for estimate in estimates:
+            try:
+                tallies.append(self._target.tally(estimate, self._metrics))
+            except Exception as error:
+                tallies.append(error)
+        # Blocks are the outer loop, so that one that is not kept is drawn once for all estimates.
+        blocks = self._blocks(*self._sources)
+        while any(isinstance(t, Tally) and t.losses for t in tallies) and (
+            points := next(blocks, None)
+        ):
+            for index, tally in enumerate(tallies):
+                try:
+                    if isinstance(tally, Tally) and tally.losses:
+                        tally.add(points)
+                except Exception as error:
+                    tallies[index] = error
+        zero = {"zero_error": self._baselines["zero"]} if "zero" in self._baselines else {}
+        return [t.columns() | zero if isinstance(t, Tally) else t for t in tallies]
+
+    def facts(self) -> Facts:
+        return Facts(self._baselines, self._target.rates(), self._target.curves())
+
+    def prepare(self) -> None:
+        """Do the truth's share of the work now, so that it counts towards no fit's time."""
+        for _ in self._blocks(*self._sources):
+            pass
+        self.score([])
+
+    def fingerprint(self) -> str:
+        """A digest that two scorers share only if they give every estimate the same columns."""
+        digest = hashlib.sha256(repr(self._baselines).encode())
+        drawn = (array for points in self._blocks(*self._sources) for array in points.arrays)
+        for parts in (drawn, self._target.stated()):
+            for array in map(np.ascontiguousarray, parts):
+                digest.update(f"{array.dtype}{array.shape}".encode())
+                digest.update(repr(array.tolist()).encode() if array.dtype == object else array)
+        return digest.hexdigest()[:32]
+
+    @cached_property
+    def _baselines(self) -> dict[str, float]:
+        return self._target.baselines(self._blocks("test"))
+
+    def _blocks(self, *purposes: str) -> Iterator[Points]:
+        size = self._target.block
+        for purpose in purposes:
+            for number, start in enumerate(range(0, self._test_size, size)):
+                n = min(size, self._test_size - start)
+                yield self._kept.get((purpose, number)) or self._draw(purpose, number, n)
+
+    def _draw(self, purpose: str, number: int, n: int) -> Points:
+        points = self._sources[purpose](n, self._streams(purpose, number))
+        if not isinstance(points, Points) or not len(points.x) == len(points.truth) == n:
+            raise TypeError(f"test_points must return Points(x, truth), both with n = {n} rows")
+        for array in points.arrays:
+            array.flags.writeable = False  # every estimate gets these same arrays
+        size = sum(array.nbytes for array in points.arrays)
+        if self.nbytes + size <= KEPT_BYTES:
+            self.nbytes += size
+            self._kept[purpose, number] = points
+        return points
