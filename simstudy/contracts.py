@@ -163,6 +163,11 @@ class Ensemble(Protocol):
         """Make one estimate of the members that were trained."""
 
 
+def select(train_errors: Sequence[float]) -> int:
+    """The index of the member that answers for an `Ensemble`: the first of least training error."""
+    return int(np.argmin(train_errors))
+
+
 @dataclass(frozen=True)
 class Facts:
     """What a target tells the tables about itself."""

@@ -8,9 +8,9 @@ import numpy as np
 from numpy.random import Generator
 
 from simstudy.contracts import Array
-from simstudy.densities.methods.fitted import Average, Member
 from simstudy.densities.methods.kernel_estimate import KernelEstimate
 from simstudy.errors import InputError
+from simstudy.networks.ensemble import Average, Member
 from simstudy.owndata.methods import Choice
 from simstudy.owndata.model import Model
 from simstudy.owndata.support import Support

@@ -1,8 +1,7 @@
 """SD and FD: a kernel estimate supplies responses, and a regression on them is the density."""
 
 import math
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import lru_cache
 from typing import Annotated, Any, ClassVar, Literal, Self
 
@@ -10,22 +9,27 @@ import numpy as np
 from numpy.random import Generator
 from pydantic import model_validator
 
-from simstudy.arrays import as_sample, require_cube
-from simstudy.contracts import Array, Demand, Nested, Sample, Scalar, State
-from simstudy.densities.methods.fitted import Average, Member, Regression
+from simstudy.arrays import as_points, as_sample, require_cube
+from simstudy.contracts import Array, Demand, Nested, Sample
 from simstudy.densities.methods.kernel_estimate import KernelEstimate, held_out_densities
 from simstudy.densities.methods.kernel_method import KernelMethod, Width
 from simstudy.densities.methods.kernels import Kernel
-from simstudy.networks import Training, train
+from simstudy.networks.ensemble import Average, Member, NetworkMethod, Responses
+from simstudy.scikit import seeded_clone
 
 
-@dataclass(frozen=True)
-class Responses:
-    """The regression data that the first step makes, and the bandwidth that made them."""
+class Regression:
+    """A scikit-learn regressor that was fitted to the responses."""
 
-    x: Array
-    y: Array
-    diagnostics: dict[str, Scalar]
+    def __init__(self, regressor: Any, data: Responses, rng: Generator) -> None:
+        self.regressor, self.dimension = seeded_clone(regressor, rng), data.x.shape[1]
+        self.regressor.fit(data.x, data.y)
+        error = float(np.mean((self.pdf(data.x) - data.y) ** 2))
+        self.diagnostics = {**data.diagnostics, "train_error": error}
+
+    def pdf(self, x: Array) -> Array:
+        """Map points (n, d) to the regressor's predictions (n,), which may be negative."""
+        return np.ravel(self.regressor.predict(as_points(x, self.dimension))).astype(np.float64)
 
 
 def theory_bandwidth(m: int, dimension: int) -> float:
@@ -33,11 +37,10 @@ def theory_bandwidth(m: int, dimension: int) -> float:
     return 2.0 ** math.floor(1 + math.log2(math.log(m) / m) / dimension)
 
 
-class TwoStep(KernelMethod, Training):
+class TwoStep(KernelMethod, NetworkMethod):
     """Base of SD and FD, which differ in whether they split the sample."""
 
     version: ClassVar[int] = 1
-    unkeyed: ClassVar[frozenset[str]] = frozenset({"networks", "average"})
     splits: ClassVar[bool]
 
     bandwidth: Literal["calibrated", "theory"] | Width = "calibrated"
@@ -46,8 +49,6 @@ class TwoStep(KernelMethod, Training):
     """Divide each response by its kernel's mass inside the unit cube."""
     leave_one_out: bool = False
     """Leave a point's own term out of its response (SD's responses never have it)."""
-    average: bool = False
-    """Answer with the mean of the networks, not with the one of least training error."""
     regressor: Annotated[Any, Nested()] = None
     """A scikit-learn regressor to take the networks' place."""
 
@@ -67,15 +68,8 @@ class TwoStep(KernelMethod, Training):
         """Fit to a sample (n, d) whose rows are in random order. `rng` may be a seed."""
         rng = np.random.default_rng(rng)
         if self.regressor is not None:
-            data = self.responses(x)
-            return Regression.fit(self.regressor, data.x, data.y, rng, data.diagnostics)
-        outcomes = list(self.fit_members((x,), rng.spawn(self.networks)))
-        trained = [outcome for outcome in outcomes if isinstance(outcome, Member)]
-        if not trained:
-            raise FloatingPointError(f"no network could be trained: {outcomes[0]}")
-        if self.average:
-            return self.combine(trained)
-        return min(trained, key=lambda member: float(member.diagnostics["train_error"]))
+            return Regression(self.regressor, self.responses(x), rng)
+        return self.answer((x,), rng)
 
     def responses(self, x: Array) -> Responses:
         """Carry out the first step on a sample (n, d)."""
@@ -118,32 +112,9 @@ class TwoStep(KernelMethod, Training):
     def members(self) -> int:
         return self.networks if self.regressor is None else 0
 
-    @property
-    def combines(self) -> bool:
-        return self.average
-
-    def fit_members(
-        self, sample: Sample, rngs: Sequence[Generator]
-    ) -> Iterator[Member | FloatingPointError]:
+    def training_data(self, sample: Sample) -> Responses:
         x = as_sample(sample[0])
-        data = _remembered_responses(self, x.tobytes(), x.shape[1])
-        recipe = self.recipe(x.shape[1], len(x), len(data.x))
-        for rng in rngs:
-            try:
-                network = train(recipe, data.x, data.y, rng)
-            except FloatingPointError as error:
-                yield error
-            else:
-                yield Member(network, data.diagnostics)
-
-    def combine(self, members: Sequence[Member]) -> Average:
-        return Average(members)
-
-    def dump(self, estimate: Member | Average | Regression) -> State | None:
-        return None if isinstance(estimate, Regression) else estimate.dump()
-
-    def restore(self, state: State) -> Member | Average:
-        return Average.restore(state) if "members" in state else Member.restore(state)
+        return _remembered_responses(self, x.tobytes(), x.shape[1])
 
 
 @lru_cache(maxsize=4)
