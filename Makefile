@@ -11,13 +11,13 @@ unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: demo smoke paper chaos shootout test lint bench
 
-demo smoke paper chaos: .venv/installed .venv/kernels
+demo smoke paper chaos: .venv/installed
 	$(BIN)/simstudy run configs/$@.yaml
 
-shootout: .venv/installed-dev .venv/kernels
+shootout: .venv/installed-dev
 	$(BIN)/simstudy run configs/$@.yaml
 
-test: .venv/installed-dev .venv/kernels
+test: .venv/installed-dev
 	$(ONE_THREAD) $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadgroup
 
 lint: .venv/installed-dev
@@ -25,7 +25,7 @@ lint: .venv/installed-dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 
-bench: .venv/installed-dev .venv/kernels
+bench: .venv/installed-dev
 	for name in $(BENCHMARKS); do $(ONE_THREAD) $(BIN)/python -m benchmarks.$$name || exit; done
 
 $(BIN)/python:
@@ -38,8 +38,3 @@ $(BIN)/python:
 .venv/installed-dev: pyproject.toml | $(BIN)/python
 	$(INSTALL) '.[dev]'
 	touch $@ .venv/installed
-
-# numba's cache notices a change in a kernel's own file, but not in these, which kernels inline.
-.venv/kernels: simstudy/simd.py simstudy/networks/tiles.py simstudy/networks/recipe.py | $(BIN)/python
-	find simstudy -name '*.nb[ic]' -delete
-	touch $@

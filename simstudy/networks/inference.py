@@ -3,8 +3,8 @@
 from typing import Any, NamedTuple, Self
 
 import numpy as np
-from numba import njit
 
+from simstudy.compiled import kernel
 from simstudy.contracts import Array
 from simstudy.networks.recipe import Parameters
 from simstudy.simd import (
@@ -75,7 +75,7 @@ class Program(NamedTuple):
         return out if bound == np.inf else np.clip(out, -bound, bound, out=out)
 
 
-@njit(cache=True)
+@kernel
 def _evaluate(
     starts: Array, sources: Array, weights: Array, biases: Array, x: Array, slots: Array, out: Array
 ) -> None:

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from numba import njit
 
+from simstudy import compiled
 from simstudy.contracts import Array
 from simstudy.networks.recipe import BATCH, Parameters
 from simstudy.simd import aligned
@@ -19,7 +20,7 @@ TILE = BLOCK * BLOCK
 
 # The kernels allocate nothing, and counting references to arrays would cost more than small layers.
 _PLAIN: dict[str, Any] = {"error_model": "numpy", "_nrt": False}
-kernel: Any = njit(cache=True, **_PLAIN)
+kernel: Any = compiled.kernel(**_PLAIN)
 inline: Any = njit(forceinline=True, **_PLAIN)
 
 

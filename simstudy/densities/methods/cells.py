@@ -1,12 +1,12 @@
 """A k-d tree kept as an order of the points, for skipping pairs that lie too far apart."""
 
 import numpy as np
-from numba import njit
 
+from simstudy.compiled import kernel
 from simstudy.contracts import Array
 
 
-@njit(cache=True)
+@kernel
 def spatial_order(x: Array, leaf: int) -> Array:
     """Order points (n, d) so that each aligned run of leaf * 2^k of them fills a small box."""
     order = np.arange(len(x))
@@ -22,7 +22,7 @@ def spatial_order(x: Array, leaf: int) -> Array:
     return order
 
 
-@njit(cache=True)
+@kernel
 def _widest(x: Array, run: Array) -> int:
     """The coordinate in which the run's points spread most, judged from a few of them."""
     best, best_spread = 0, -1.0
@@ -35,7 +35,7 @@ def _widest(x: Array, run: Array) -> int:
     return best
 
 
-@njit(cache=True)
+@kernel
 def _select(keys: Array, run: Array, k: int) -> None:
     """Rearrange keys, and run with them, so that the k least come first (quickselect)."""
     left, right = 0, len(keys) - 1
@@ -81,7 +81,7 @@ def tree_boxes(ordered: Array, leaf: int) -> Array:
     return boxes
 
 
-@njit(cache=True)
+@kernel
 def near_leaves(tree: Array, box: Array, reach: float, ball: bool, found: Array) -> int:
     """List in `found`, in rising order, the leaves within `reach` of a box; return their count.
 

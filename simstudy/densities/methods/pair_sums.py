@@ -12,6 +12,7 @@ import numpy as np
 from llvmlite import ir
 from numba import njit
 
+from simstudy.compiled import kernel
 from simstudy.contracts import Array
 from simstudy.densities.methods.cells import leaf_boxes, near_leaves, spatial_order, tree_boxes
 from simstudy.simd import fma, intrinsic, item, keep, load, maximum, splat, store
@@ -71,7 +72,7 @@ class Pairs:
         return sums
 
 
-@njit(cache=True)
+@kernel
 def _sums(
     shape: int, reach: float, coefficients: Array, sample: Any, blocks: Any, rows: int
 ) -> Any:
@@ -108,7 +109,7 @@ def _sums(
     return out
 
 
-@njit(cache=True)
+@kernel
 def _aligned(rows: int) -> Array:
     """Room for (rows, LANES) numbers that starts on a cache line, so that no load spans two."""
     room = np.empty(rows * LANES + 8)

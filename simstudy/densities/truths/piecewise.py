@@ -1,8 +1,8 @@
 """A piecewise linear density on [0, 1], compiled, since it may have millions of knots."""
 
 import numpy as np
-from numba import njit
 
+from simstudy.compiled import kernel
 from simstudy.contracts import Array
 
 # The CDF is stored at every 16th knot only. That halves the memory, keeps the table in the cache,
@@ -35,7 +35,7 @@ class PiecewiseLinear:
         return _ppf(self._heights, self._areas, self._guide, u)
 
 
-@njit(cache=True)
+@kernel
 def _running_areas(heights: Array) -> Array:
     """The area to the left of every _STRIDE-th cell, with the cell width as the unit."""
     cells = len(heights) - 1
@@ -48,14 +48,14 @@ def _running_areas(heights: Array) -> Array:
     return areas
 
 
-@njit(cache=True)
+@kernel
 def _locate(x: float, cells: int) -> tuple[int, float]:
     """The cell that holds x, and the place of x in it."""
     i = max(0, min(int(x * cells), cells - 1))
     return i, x * cells - i
 
 
-@njit(cache=True)
+@kernel
 def _pdf(heights: Array, x: Array) -> Array:
     out = np.empty(len(x))
     for p in range(len(x)):
@@ -64,7 +64,7 @@ def _pdf(heights: Array, x: Array) -> Array:
     return out
 
 
-@njit(cache=True)
+@kernel
 def _cdf(heights: Array, areas: Array, x: Array) -> Array:
     cells = len(heights) - 1
     out = np.empty(len(x))
@@ -77,7 +77,7 @@ def _cdf(heights: Array, areas: Array, x: Array) -> Array:
     return out
 
 
-@njit(cache=True)
+@kernel
 def _ppf(heights: Array, areas: Array, guide: Array, u: Array) -> Array:
     cells = len(heights) - 1
     starts, out = np.empty(len(u), np.int64), np.empty(len(u))

@@ -7,8 +7,8 @@ every estimate integrate to 1, however coarse its grid.
 from functools import cache
 
 import numpy as np
-from numba import njit
 
+from simstudy.compiled import kernel
 from simstudy.contracts import Array
 
 FINEST = 256
@@ -56,14 +56,14 @@ def density_and_cdf(heights: Array, v: Array) -> tuple[Array, Array]:
     return left + rise, (below[cell] + part * (left + rise / 2)) / cells
 
 
-@njit(cache=True, inline="always")
+@kernel(inline="always")
 def _hat_mass(start: float, end: float) -> float:
     """Integrate max(0, 1 - |t|) from start to end."""
     a, b = min(max(start, -1.0), 1.0), min(max(end, -1.0), 1.0)
     return (b - a) - (b * abs(b) - a * abs(a)) / 2
 
 
-@njit(cache=True)
+@kernel
 def hat_masses(low: Array, high: Array, cells: int) -> Array:
     """Integrate each knot's hat over each of n windows [low, high]; shape (n, cells + 1)."""
     masses = np.empty((len(low), cells + 1))
@@ -80,7 +80,7 @@ def window_density(features: Array, table: Array, v: Array, low: Array, high: Ar
     return _normalised(heights, *locate(v, table.shape[1] - 1), low, high)
 
 
-@njit(cache=True, fastmath={"nnan", "nsz"})  # all is finite, and the maximum then vectorises
+@kernel(fastmath={"nnan", "nsz"})  # all is finite, and the maximum then vectorises
 def _log_heights(features: Array, table: Array) -> Array:
     """Return features @ table in float32, less each row's maximum, and no lower than -60.
 
@@ -101,7 +101,7 @@ def _log_heights(features: Array, table: Array) -> Array:
     return out
 
 
-@njit(cache=True, fastmath={"reassoc", "contract"})
+@kernel(fastmath={"reassoc", "contract"})
 def _normalised(heights: Array, cell: Array, part: Array, low: Array, high: Array) -> Array:
     """Interpolate each row of heights at one place, and divide by its mass on its window."""
     cells = heights.shape[1] - 1
