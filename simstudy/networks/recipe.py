@@ -14,6 +14,7 @@ from numpy.random import Generator
 from pydantic import Field
 
 from simstudy.contracts import Array, Demand, Options
+from simstudy.networks.quiet import require_tensorflow
 
 BATCH = 32
 PAPER_EPOCHS = 400
@@ -142,6 +143,7 @@ class Recipe:
         schedule = (200 + 40 * self.depth) * steps // 100
         memory = 150 * self.parameters + 16 * self.points * (self.dimension + 2) + schedule
         if self.engine == "keras":
+            require_tensorflow()
             return Demand(3 + steps * (1e-3 + 1e-8 * self.parameters), memory + 10**9, 2e-8)
         # Most units die early on, so the size of the network counts for the first steps only. In
         # many dimensions the responses are small, and deep networks collapse far sooner.
