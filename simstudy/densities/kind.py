@@ -1,6 +1,6 @@
 """Density estimation as a kind of study."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cache
 from typing import Any
@@ -13,6 +13,7 @@ from simstudy.contracts import Array, Density, Kind, Method, Metric, Sample, Str
 from simstudy.densities import methods, truths
 from simstudy.densities.metrics import INTEGRALS, DensityPoints, DensityTally, integral_named
 from simstudy.densities.support import Support, inside
+from simstudy.densities.truths.distributions import from_scipy
 from simstudy.scikit import ScikitLearnMethod
 from simstudy.scoring import Moments, PointKind, Points, Source, Tally, checked
 
@@ -40,6 +41,10 @@ class DensityTarget(PointKind):
     columns = (*Kind.columns, "zero_error")
     diagnostics = ("bandwidth", *networks.COLUMNS)
     evaluates = "pdf"
+
+    @classmethod
+    def truth_class(cls, named: Any) -> Callable[..., Any]:
+        return from_scipy(named)
 
     @classmethod
     def adapt(cls, estimator: Any) -> Method:

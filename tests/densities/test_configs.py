@@ -27,6 +27,7 @@ def test_the_example_config_runs_every_family():
 
     errors = simstudy.run(config | {"test_size": 2000})
 
-    assert set(errors.target) == set(BUILTIN) - {"NBm", "NBs", "BTm", "BTs", "copula"}
+    families = {name for name, path in BUILTIN.items() if not re.search(r"\.(paper|real):", path)}
+    assert set(errors.target) == families
     assert (errors.test_error < errors.zero_error).all()
     assert ((errors.mass - 1).abs() < 0.1).all()

@@ -1,4 +1,4 @@
-"""What every built-in density promises, on the entries of configs/families.yaml and the five."""
+"""What every density on the cube promises, on the entries of configs/families.yaml and the five."""
 
 import pickle
 from pathlib import Path
@@ -10,14 +10,13 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from simstudy.contracts import Density
 from simstudy.densities.kind import DensityTarget
-from simstudy.densities.truths import BUILTIN
 
 CONFIG = Path(__file__).parents[2] / "configs" / "families.yaml"
 ENTRIES = {name: {"name": name} for name in ("NBm", "NBs", "BTm", "BTs", "copula")}
 ENTRIES |= {entry["name"]: entry for entry in yaml.safe_load(CONFIG.read_text())["densities"]}
 
 
-@pytest.fixture(params=[(name, d) for name in BUILTIN for d in (4, 12)], ids=str)
+@pytest.fixture(params=[(name, d) for name in ENTRIES for d in (4, 12)], ids=str)
 def density(request, build):
     name, d = request.param
     return build(dimension=d, **ENTRIES[name])

@@ -14,4 +14,9 @@ BUILTIN = {
     "fgm": "simstudy.densities.truths.copulas:FGM",
     "cliques": "simstudy.densities.truths.cliques:Cliques",
     "mixture": "simstudy.densities.truths.mixture:Mixture",
+    "marron-wand": "simstudy.densities.truths.real:MarronWand",
+    "normal-mixture": "simstudy.densities.truths.real:NormalMixture",
+    "student": "simstudy.densities.truths.real:Student",
+    "banana": "simstudy.densities.truths.real:Banana",
+    "funnel": "simstudy.densities.truths.real:Funnel",
 }

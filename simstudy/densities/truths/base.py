@@ -1,8 +1,7 @@
-"""What the built-in densities share: the unit cube, and the forms that their options take."""
+"""What the built-in densities share: their supports, and the forms that their options take."""
 
-from abc import abstractmethod
-from collections.abc import Sequence
-from difflib import get_close_matches
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
 from typing import Any, ClassVar, TypeVar, get_args
 
 import numpy as np
@@ -12,6 +11,7 @@ from pydantic import BaseModel, BeforeValidator, Field, model_validator
 
 from simstudy.arrays import as_rows
 from simstudy.contracts import Array, Options
+from simstudy.errors import suggest
 
 T = TypeVar("T")
 
@@ -19,39 +19,21 @@ MAX_DIMENSION = 1000
 _CHUNK = 2**14  # points at a time, so that the temporaries stay in the processor's cache
 
 
-class CubeDensity(Options):
-    """A density on [0, 1]^d. Subclasses work on `columns`: one row per coordinate, (d, n)."""
+class Exact(ABC):
+    """A density with an exact sampler. Subclasses work on `columns`: a row per coordinate, (d, n).
 
-    version: ClassVar[int] = 1
-    support: ClassVar[tuple[float, float]] = (0.0, 1.0)
+    `support` is (low, high), each a number or one for each coordinate.
+    """
 
-    dimension: int = Field(ge=1, le=MAX_DIMENSION)
-    """The number of coordinates."""
+    dimension: int
 
+    @property
     @abstractmethod
-    def _pdf(self, columns: Array) -> Array:
-        """The density at points that lie in the cube."""
+    def support(self) -> tuple[Any, Any]: ...
 
     @abstractmethod
     def _sample(self, n: int, rng: Generator) -> Array:
         """Draw n points, as columns."""
-
-    def pdf(self, x: ArrayLike) -> Array:
-        """Map points (n, d) to densities (n,): 0 outside the cube, NaN at a point with a NaN."""
-        x = as_rows(x, self.dimension)
-        values = np.empty(len(x))
-        for start in range(0, len(x), _CHUNK):
-            columns = np.ascontiguousarray(x[start : start + _CHUNK].T)
-            values[start : start + _CHUNK] = self._pdf_anywhere(columns)
-        return values
-
-    def _pdf_anywhere(self, columns: Array) -> Array:
-        if columns.min() >= 0 and columns.max() <= 1:
-            return self._pdf(columns)
-        inside = ((columns >= 0) & (columns <= 1)).all(axis=0)
-        values = np.where(np.isnan(columns).any(axis=0), np.nan, 0.0)
-        values[inside] = self._pdf(np.ascontiguousarray(columns[:, inside]))
-        return values
 
     def sample(self, n: int, rng: Generator | int | None = None) -> Array:
         """Draw n independent points, shape (n, d). `rng` is a generator or a seed."""
@@ -59,7 +41,64 @@ class CubeDensity(Options):
         x = np.empty((n, self.dimension))
         for start in range(0, n, _CHUNK):
             x[start : start + _CHUNK] = self._sample(min(_CHUNK, n - start), rng).T
-        return np.clip(x, 0.0, 1.0, out=x)  # an inverse CDF may round past an end
+        return np.clip(x, *self.support, out=x)  # an inverse CDF may round past an end
+
+    def _evaluate(self, formula: Callable[[Array], Array], x: ArrayLike, outside: float) -> Array:
+        """Apply a formula that holds at the finite points of the support; NaN stays NaN."""
+        x = as_rows(x, self.dimension)
+        low, high = (np.nan_to_num(np.reshape(end, (-1, 1))) for end in self.support)
+        values = np.empty(len(x))
+        for start in range(0, len(x), _CHUNK):
+            columns = np.ascontiguousarray(x[start : start + _CHUNK].T)
+            out = values[start : start + _CHUNK]
+            if columns.min() >= low.max() and columns.max() <= high.min():
+                out[:] = formula(columns)
+                continue
+            inside = ((columns >= low) & (columns <= high)).all(axis=0)
+            out[:] = np.where(np.isnan(columns).any(axis=0), np.nan, outside)
+            if inside.any():
+                out[inside] = formula(np.ascontiguousarray(columns[:, inside]))
+        return values
+
+
+class LogDensity(Exact):
+    """A density that is computed through its logarithm, which no tail makes underflow."""
+
+    @abstractmethod
+    def _log_pdf(self, columns: Array) -> Array:
+        """The log density at finite points of the support."""
+
+    def log_pdf(self, x: ArrayLike) -> Array:
+        """Map points (n, d) to log densities (n,): -inf outside the support."""
+        with np.errstate(over="ignore", divide="ignore"):
+            return self._evaluate(self._log_pdf, x, -np.inf)
+
+    def pdf(self, x: ArrayLike) -> Array:
+        """Map points (n, d) to densities (n,): 0 outside the support."""
+        return np.exp(self.log_pdf(x))
+
+
+class Family(Options):
+    """The options of a built-in density."""
+
+    version: ClassVar[int] = 1
+
+    dimension: int = Field(ge=1, le=MAX_DIMENSION)
+    """The number of coordinates."""
+
+
+class CubeDensity(Family, Exact):
+    """A density on [0, 1]^d."""
+
+    support: ClassVar[tuple[float, float]] = (0.0, 1.0)
+
+    @abstractmethod
+    def _pdf(self, columns: Array) -> Array:
+        """The density at points that lie in the cube."""
+
+    def pdf(self, x: ArrayLike) -> Array:
+        """Map points (n, d) to densities (n,): 0 outside the cube, NaN at a point with a NaN."""
+        return self._evaluate(self._pdf, x, 0.0)
 
     def _uniform(self, n: int, rng: Generator) -> Array:
         """Uniform columns, drawn point by point, so that a longer sample extends a shorter one."""
@@ -110,6 +149,17 @@ def repeated(entries: Sequence[T], count: int, option: str, what: str = "coordin
     return [entries[i % len(entries)] for i in range(count)]
 
 
+def shares(weights: Sequence[float] | None, count: int) -> Array:
+    """The weights of a mixture's components, scaled to a sum of 1; equal if none are given."""
+    if weights is not None and len(weights) != count:
+        raise ValueError(f"there are {count} components, but {len(weights)} weights")
+    if weights is not None and not any(weights):
+        raise ValueError("the weights are all 0")
+    scaled = np.array(weights or [1.0] * count)
+    scaled /= scaled.max()
+    return scaled / scaled.sum()
+
+
 def _listed(value: Any) -> Any:
     if isinstance(value, np.ndarray):
         value = value.tolist()
@@ -127,9 +177,7 @@ def choose(name: object, choices: Sequence[str], what: str) -> str:
     text = str(name).lower()
     if text in choices:
         return text
-    close = get_close_matches(text, choices, n=1)
-    hint = f" Did you mean {close[0]!r}?" if close else ""
-    raise ValueError(f"unknown {what} {name!r}.{hint} The choices are {', '.join(choices)}")
+    raise ValueError(f"unknown {what} {name!r}; {suggest(name, choices)}")
 
 
 def by_name(union: Any, what: str) -> BeforeValidator:

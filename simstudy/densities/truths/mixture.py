@@ -12,7 +12,7 @@ from simstudy.arrays import as_rows
 from simstudy.contracts import Array, Nested, Options
 from simstudy.densities.kind import DensityTarget
 from simstudy.densities.support import inside
-from simstudy.densities.truths.base import Listed
+from simstudy.densities.truths.base import Listed, shares
 
 
 class Mixture(Options):
@@ -29,12 +29,7 @@ class Mixture(Options):
 
     @model_validator(mode="after")
     def _parts_agree(self) -> Self:
-        if self.weights is not None and len(self.weights) != len(self.components):
-            raise ValueError(
-                f"there are {len(self.components)} components, but {len(self.weights)} weights"
-            )
-        if self.weights is not None and not any(self.weights):
-            raise ValueError("the weights are all 0")
+        _ = self._shares
         for part in self._parts:
             dimension = getattr(part.truth, "dimension", self.dimension)
             if dimension != self.dimension:
@@ -47,9 +42,7 @@ class Mixture(Options):
 
     @property
     def _shares(self) -> Array:
-        weights = np.array(self.weights or [1.0] * len(self.components))
-        weights /= weights.max()
-        return weights / weights.sum()
+        return shares(self.weights, len(self.components))
 
     @property
     def support(self) -> tuple[Array, Array] | None:
