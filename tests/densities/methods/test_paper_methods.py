@@ -11,9 +11,9 @@ from sklearn.neighbors import KernelDensity
 
 import simstudy
 from simstudy.contracts import Calibrated, Ensemble, Sized, Storable
-from simstudy.densities.methods import two_step
 from simstudy.densities.methods.kde import KDE
 from simstudy.densities.methods.two_step import FD, SD, theory_bandwidth
+from simstudy.networks import ensemble
 
 X = np.random.default_rng(0).random((101, 3))
 CALIBRATION = {"bandwidth": 0.4, "size": 200, "edge_optima": 2}
@@ -117,14 +117,14 @@ def test_remembered_responses_never_serve_another_sample_or_calibration():
 
 
 def test_a_failed_network_is_yielded_and_passed_over(monkeypatch):
-    real, outcomes = two_step.train, iter([False, True, False] * 2 + [False] * 3)
+    real, outcomes = ensemble.train, iter([False, True, False] * 2 + [False] * 3)
 
     def train(*arguments):
         if not next(outcomes):
             raise FloatingPointError("not finite")
         return real(*arguments)
 
-    monkeypatch.setattr(two_step, "train", train)
+    monkeypatch.setattr(ensemble, "train", train)
     first, second, _ = FD(**QUICK).fit_members((X,), rng().spawn(3))
     assert isinstance(first, FloatingPointError)
     assert_array_equal(FD(**QUICK).fit(X, rng()).pdf(X), second.pdf(X))
