@@ -31,6 +31,11 @@ def as_points(x: ArrayLike, dimension: int) -> Array:
     return np.ascontiguousarray(points)
 
 
+def inside(x: Array, box: Array) -> Array:
+    """Say of each of the points (n, d) whether it lies between a box's ends (2, d)."""
+    return np.asarray(((box[0] <= x) & (x <= box[1])).all(axis=1))
+
+
 def inside_cube(x: Array) -> Array:
     """Say of each of the points (n, d) whether it lies in [0, 1]^d."""
     return np.asarray(((x >= 0) & (x <= 1)).all(axis=1))

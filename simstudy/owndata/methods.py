@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 import simstudy
-from simstudy.contracts import State
 from simstudy.densities.methods import BUILTIN
 from simstudy.errors import InputError, suggest
 
@@ -30,8 +29,3 @@ class Choice:
         if options.get("regressor") is not None:
             raise InputError("a model file holds only data, so it cannot hold a `regressor`")
         return cls(canonical, options, simstudy.estimator(canonical, **options))
-
-    def dump(self, estimate: Any) -> State:
-        """Methods that keep the whole sample have `export`, so that studies do not store them."""
-        state: State = (getattr(self.method, "export", None) or self.method.dump)(estimate)
-        return state

@@ -67,7 +67,7 @@ class Model:
             "tails": self.support.tails.tolist(),
             "mass": self.mass,
         }
-        arrays: dict[str, Any] = nest("estimate", self.choice.dump(self.estimate))
+        arrays: dict[str, Any] = nest("estimate", self.estimate.dump())
         text = np.array(json.dumps(header, sort_keys=True).encode())
         np.savez(file, allow_pickle=False, header=text, **arrays)
 

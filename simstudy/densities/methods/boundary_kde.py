@@ -6,36 +6,32 @@ import numpy as np
 from numpy.random import Generator
 from pydantic import Field
 
-from simstudy.arrays import as_sample, require_cube
-from simstudy.contracts import Array, Demand, Options, State
+from simstudy.contracts import Array, Demand, State
+from simstudy.densities.methods.base import DensityMethod
 
 if TYPE_CHECKING:  # loads numba and SciPy, which checking a config must not
     from simstudy.densities.methods.boundary_estimate import BoundaryEstimate
 
 
-class BoundaryKDE(Options):
+class BoundaryKDE(DensityMethod):
     """Gaussian product kernel divided by its mass inside the unit cube, and scaled to mass 1."""
 
     version: ClassVar[int] = 1
-    kind: ClassVar[str] = "density"
 
     bandwidth: Literal["likelihood"] | Annotated[float, Field(ge=1e-6, le=1e6, strict=True)] = (
         "likelihood"
     )
     """The kernel's standard deviation, or one per coordinate by leave-one-out `likelihood`."""
 
-    def fit(self, x: Array, rng: Generator | int) -> "BoundaryEstimate":
-        """Fit to a sample (n, d) in the unit cube. `rng` may be a seed."""
+    def fit_mapped(self, u: Array, box: Array, rng: Generator) -> "BoundaryEstimate":
         from simstudy.densities.methods.boundary_estimate import (
             BoundaryEstimate,
             likeliest_bandwidths,
         )
 
-        x = as_sample(x)
-        require_cube(x)
         if self.bandwidth == "likelihood":
-            return BoundaryEstimate.fit(x, likeliest_bandwidths(x, np.random.default_rng(rng)))
-        return BoundaryEstimate.fit(x, np.full(x.shape[1], self.bandwidth))
+            return BoundaryEstimate.fit(u, likeliest_bandwidths(u, rng))
+        return BoundaryEstimate.fit(u, np.full(u.shape[1], self.bandwidth))
 
     def demand(self, dimension: int, sample_size: int) -> Demand:
         if sample_size < 2 and self.bandwidth == "likelihood":
@@ -44,12 +40,8 @@ class BoundaryKDE(Options):
         fit = 0.05 + 30 * min(sample_size, 4096) * per_point
         return Demand(fit, memory=96 * sample_size * dimension, seconds_per_point=per_point)
 
-    # Not `dump`: a study would then store a copy of the sample.
-    def export(self, estimate: "BoundaryEstimate") -> State:
-        """Turn an estimate into data, for a model file."""
-        return estimate.dump()
-
-    def restore(self, state: State) -> "BoundaryEstimate":
+    # No `dump`: a study would then store a copy of the sample.
+    def restore_mapped(self, state: State) -> "BoundaryEstimate":
         from simstudy.densities.methods.boundary_estimate import BoundaryEstimate
 
         return BoundaryEstimate(state["sample"], state["bandwidths"], state["mass"].item())

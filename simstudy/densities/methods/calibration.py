@@ -6,7 +6,9 @@ from typing import ClassVar
 
 import numpy as np
 
-from simstudy.contracts import Array, Options, Sample, Scalar
+from simstudy.contracts import Array, Sample, Scalar
+from simstudy.densities.cube import CubeMap
+from simstudy.densities.methods.base import Supported
 from simstudy.densities.methods.kernel_estimate import held_out_densities
 from simstudy.densities.methods.kernels import Kernel, Shape
 
@@ -34,7 +36,7 @@ def best_on_grid(x: Array, kernel: Kernel, grid: Array) -> int:
     return int(logs.mean(axis=1).argmax())
 
 
-class CrossValidation(Options):
+class CrossValidation(Supported):
     """Finds the mean of the best bandwidths of five samples of 200 points."""
 
     kernel: Shape = "radial"
@@ -54,9 +56,13 @@ class CrossValidation(Options):
 
     def __call__(self, samples: Sequence[Sample]) -> dict[str, Scalar]:
         """Give the reference bandwidth, the size that it is for, and the optima on an edge."""
-        size, dimension = samples[0][0].shape
+        maps = (CubeMap.fit(x, self.support_of(x), open_ends=True) for (x,) in samples)
+        return self._on_mapped([cube.to_cube(x)[0] for cube, (x,) in zip(maps, samples, strict=True)])
+
+    def _on_mapped(self, samples: Sequence[Array]) -> dict[str, Scalar]:
+        size, dimension = samples[0].shape
         grid = bandwidth_grid(dimension)
-        best = [best_on_grid(x, Kernel(self.kernel, self.order), grid) for (x,) in samples]
+        best = [best_on_grid(u, Kernel(self.kernel, self.order), grid) for u in samples]
         return {
             "bandwidth": float(grid[best].mean()),
             "size": size,
@@ -64,9 +70,9 @@ class CrossValidation(Options):
         }
 
     def on_subsamples(self, x: Array) -> dict[str, Scalar]:
-        """Calibrate on subsamples of x, of at most its own size."""
+        """Calibrate on subsamples of x, which is in the cube's units already."""
         if len(x) < 2:
             raise ValueError("calibration on the sample needs at least 2 points")
         # A fixed stream: all networks of one sample must see the same bandwidth.
         rng = np.random.default_rng(0)
-        return self([(x[rng.permutation(len(x))[: self.size]],) for _ in range(self.samples)])
+        return self._on_mapped([x[rng.permutation(len(x))[: self.size]] for _ in range(self.samples)])

@@ -1,8 +1,8 @@
-"""A Gaussian mixture from scikit-learn, chosen by BIC and cut to the unit cube."""
+"""A Gaussian mixture from scikit-learn, chosen by BIC and cut to the support."""
 
 import warnings
 from collections.abc import Iterable
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from typing import Any, ClassVar, Literal
 
 import numpy as np
@@ -10,8 +10,11 @@ from numpy.random import Generator
 from pydantic import Field
 from threadpoolctl import threadpool_limits
 
-from simstudy.arrays import as_points, as_sample, inside_cube, require_cube
-from simstudy.contracts import Array, Demand, Options, Scalar, State
+from simstudy.arrays import as_points, inside
+from simstudy.contracts import Array, Demand, Scalar, State
+from simstudy.densities.cube import CubeMap, unit_box
+from simstudy.densities.methods.base import DensityMethod
+from simstudy.densities.methods.draws import log_positive, reject_outside
 
 Covariance = Literal["full", "tied", "diag", "spherical"]
 FEWEST_POINTS = 2
@@ -22,56 +25,94 @@ BLOCK = 4096
 
 @dataclass(frozen=True)
 class MixtureEstimate:
-    """f(x) = sum_k w_k N(x; mean_k, covariance_k) / mass on the unit cube, and 0 outside it."""
+    """f(x) = sum_k w_k N(x; mean_k, covariance_k) / mass on a box, and 0 outside it."""
 
     weights: Array
     means: Array
     whiteners: Array
     """Shape (k, d, d): (x - mean_k) @ whiteners[k] is standard normal under component k."""
     mass: Array
-    """The mixture's mass inside the cube."""
+    """The mixture's mass inside the box."""
+    box: Array
+    parameters: int = 0
+    """How many free parameters BIC counted."""
 
     @property
     def diagnostics(self) -> dict[str, Scalar]:
         return {"components": len(self.weights)}
 
-    def pdf(self, x: Array) -> Array:
-        """Map points (n, d) to densities (n,)."""
+    def log_pdf(self, x: Array) -> Array:
+        """Map points (n, d) to log densities (n,)."""
         dimension = self.means.shape[1]
         x = as_points(x, dimension)
         log_peaks = np.log(self.weights / self.mass) + np.linalg.slogdet(self.whiteners)[1]
         log_peaks -= dimension / 2 * np.log(2 * np.pi)
-        density = np.zeros(len(x))
+        logs = np.empty(len(x))
         for start in range(0, len(x), BLOCK):
-            rows = slice(start, start + BLOCK)
-            for log_peak, mean, whitener in zip(log_peaks, self.means, self.whiteners, strict=True):
+            block = x[start : start + BLOCK]
+            terms = np.empty((len(block), len(log_peaks)))
+            for k, (mean, whitener) in enumerate(zip(self.means, self.whiteners, strict=True)):
                 # einsum, unlike BLAS, rounds a point the same way wherever it stands in a batch.
-                z = np.einsum("nd,de->ne", x[rows] - mean, whitener)
-                density[rows] += np.exp(log_peak - np.einsum("ne,ne->n", z, z) / 2)
-        return np.where(inside_cube(x), density, 0.0)
+                z = np.einsum("nd,de->ne", block - mean, whitener)
+                terms[:, k] = log_peaks[k] - np.einsum("ne,ne->n", z, z) / 2
+            top = terms.max(axis=1, keepdims=True, initial=np.finfo(np.float64).min)
+            logs[start : start + BLOCK] = top[:, 0] + log_positive(np.exp(terms - top).sum(axis=1))
+        return np.where(inside(x, self.box), logs, -np.inf)
+
+    def pdf(self, x: Array) -> Array:
+        return np.exp(self.log_pdf(x))
+
+    def sample(self, n: int, rng: Generator) -> Array:
+        """Draw n points, shape (n, d)."""
+        return reject_outside(self.sample_uncut, self.box, n, rng)
+
+    def sample_uncut(self, n: int, rng: Generator) -> Array:
+        labels = rng.choice(len(self.weights), n, p=self.weights)
+        x = rng.standard_normal((n, self.means.shape[1]))
+        for k, colourer in enumerate(np.linalg.inv(self.whiteners)):
+            x[labels == k] = self.means[k] + x[labels == k] @ colourer
+        return x
+
+    def dump(self) -> State:
+        names = "weights", "means", "whiteners", "mass", "box"
+        return {name: getattr(self, name) for name in names}
 
 
-class GaussianMixture(Options):
-    """Gaussian mixture (scikit-learn) chosen by BIC and rescaled to mass 1 on the unit cube."""
+class GaussianMixture(DensityMethod):
+    """Gaussian mixture (scikit-learn) chosen by BIC and rescaled to mass 1 on the support."""
 
     version: ClassVar[int] = 1
-    kind: ClassVar[str] = "density"
+    open_ends: ClassVar[bool] = True
 
     max_components: int = Field(32, ge=1, le=1000)
     """The most components to try."""
     covariances: tuple[Covariance, ...] = Field(("full", "tied", "diag", "spherical"), min_length=1)
     """The forms of covariance to try."""
 
-    def fit(self, x: Array, rng: Generator | int) -> MixtureEstimate:
-        """Fit to a sample (n, d) in the unit cube. `rng` may be a seed."""
-        x = as_sample(x)
-        require_cube(x)
-        self.demand(x.shape[1], len(x))
-        seed = int(np.random.default_rng(rng).integers(2**32))
+    def fit_through(self, cube: CubeMap | None, x: Array, rng: Generator) -> Any:
+        """Let BIC choose between the map and a straight one, under which a mixture stays one."""
+        estimate = super().fit_through(cube, x, rng)
+        if cube is None:
+            return estimate
+        straight = CubeMap.fit(x, cube.box, open_ends=True, straight=True)
+        curved = np.count_nonzero((straight.shapes != cube.shapes).any(axis=0))
+        if not curved:
+            return estimate
+        rival = super().fit_through(straight, x, rng)
+        extra = estimate.estimate.parameters + 2 * curved - rival.estimate.parameters
+        gain = estimate.log_pdf(x).sum() - rival.log_pdf(x).sum()
+        return estimate if gain > extra / 2 * np.log(len(x)) else rival
+
+    def fit_mapped(self, u: Array, box: Array, rng: Generator) -> MixtureEstimate:
+        seed, mass = int(rng.integers(2**32)), 1.0
         with threadpool_limits(1):
-            best = best_mixture(x, self.max_components, self.covariances, seed)
-            mass = max(inside_cube(best.sample(MASS_DRAWS)[0]).mean(), 1 / MASS_DRAWS)
-        return MixtureEstimate(best.weights_, best.means_, _whiteners(best), np.array(mass))
+            best = best_mixture(u, self.max_components, self.covariances, seed)
+            if np.isfinite(box).any():
+                mass = max(inside(best.sample(MASS_DRAWS)[0], box).mean(), 1 / MASS_DRAWS)
+        parameters = round((best.bic(u) + 2 * len(u) * best.score(u)) / np.log(len(u)))
+        return MixtureEstimate(
+            best.weights_, best.means_, _whiteners(best), np.array(mass), box, parameters
+        )
 
     def demand(self, dimension: int, sample_size: int) -> Demand:
         if sample_size < FEWEST_POINTS:
@@ -86,10 +127,11 @@ class GaussianMixture(Options):
         )
 
     def dump(self, estimate: MixtureEstimate) -> State:
-        return {field.name: getattr(estimate, field.name) for field in fields(estimate)}
+        return estimate.dump()
 
-    def restore(self, state: State) -> MixtureEstimate:
-        return MixtureEstimate(**state)
+    def restore_mapped(self, state: State) -> MixtureEstimate:
+        arrays: dict[str, Any] = {"box": unit_box(state["means"].shape[1])} | state
+        return MixtureEstimate(**arrays)
 
 
 def best_mixture(x: Array, most: int, forms: Iterable[Covariance], seed: int) -> Any:

@@ -5,8 +5,8 @@ from typing import ClassVar, Literal
 from numpy.random import Generator
 from pydantic import Field
 
-from simstudy.arrays import as_sample
 from simstudy.contracts import Array, Demand, State
+from simstudy.densities.cube import CubeMap
 from simstudy.densities.methods.kernel_estimate import KernelEstimate
 from simstudy.densities.methods.kernel_method import KernelMethod, Width
 from simstudy.densities.methods.kernels import Kernel
@@ -16,18 +16,20 @@ class KDE(KernelMethod):
     """Kernel density estimate without boundary correction, as in Bos and Schmidt-Hieber."""
 
     version: ClassVar[int] = 1
+    open_ends: ClassVar[bool] = True
 
     bandwidth: Literal["calibrated"] | Width = "calibrated"
-    """The kernel's radius, or `calibrated` for h200 (200/n)^(1/(2 smoothness + d))."""
+    """The radius in the data's units, or `calibrated` for h200 (200/n)^(1/(2 smoothness + d))."""
     smoothness: float = Field(default=0.5, gt=0)
     """The Hölder smoothness that sets how fast a calibrated bandwidth shrinks with n."""
 
-    def fit(self, x: Array, rng: Generator | None = None) -> KernelEstimate:
-        """Fit to a sample (n, d). The result does not depend on rng."""
-        x = as_sample(x)
-        exponent = -1 / (2 * self.smoothness + x.shape[1])
-        chosen = self._scaled_bandwidth(x, len(x), lambda n: n**exponent)
-        return KernelEstimate(x, Kernel(self.kernel, self.order), chosen["bandwidth"], chosen)
+    def map_of(self, x: Array) -> CubeMap | None:
+        return super().map_of(x) if self.bandwidth == "calibrated" else None
+
+    def fit_mapped(self, u: Array, box: Array, rng: Generator) -> KernelEstimate:
+        exponent = -1 / (2 * self.smoothness + u.shape[1])
+        chosen = self._scaled_bandwidth(u, len(u), lambda n: n**exponent)
+        return KernelEstimate(u, Kernel(self.kernel, self.order), chosen["bandwidth"], chosen)
 
     def demand(self, dimension: int, sample_size: int) -> Demand:
         if sample_size < 2 and self.bandwidth == "calibrated" and self.calibration == "sample":
@@ -38,10 +40,6 @@ class KDE(KernelMethod):
             seconds_per_point=self._seconds_per_point(dimension, sample_size),
         )
 
-    # Not `dump`: a study would then store a copy of the sample, when fitting again costs nothing.
-    def export(self, estimate: KernelEstimate) -> State:
-        """Turn an estimate into data, for a model file."""
-        return estimate.dump()
-
-    def restore(self, state: State) -> KernelEstimate:
+    # No `dump`: a study would then store a copy of the sample, when fitting again costs nothing.
+    def restore_mapped(self, state: State) -> KernelEstimate:
         return KernelEstimate.restore(state)

@@ -5,17 +5,17 @@ from typing import Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import Field, PrivateAttr, model_validator
 
-from simstudy.contracts import Array, Options, Scalar
+from simstudy.contracts import Array, Scalar
+from simstudy.densities.methods.base import DensityMethod
 from simstudy.densities.methods.calibration import CrossValidation
 from simstudy.densities.methods.kernels import Kernel, Shape
 
 Width = Annotated[float, Field(gt=0, strict=True)]
 
 
-class KernelMethod(Options):
+class KernelMethod(DensityMethod):
     """Base of the methods that begin with a kernel estimate."""
 
-    kind: ClassVar[str] = "density"
     study_defaults: ClassVar[dict[str, Any]] = {"calibration": "fresh"}
 
     kernel: Shape = "radial"
@@ -35,7 +35,7 @@ class KernelMethod(Options):
 
     def calibrator(self) -> CrossValidation | None:
         if self.bandwidth == "calibrated" and self.calibration == "fresh":
-            return self._cross_validation()
+            return self._cross_validation().with_support(self._support)
         return None
 
     def with_calibration(self, values: Mapping[str, Scalar]) -> Self:

@@ -7,8 +7,9 @@ import numpy as np
 from numpy.random import Generator
 from pydantic import Field, model_validator
 
-from simstudy.arrays import as_points, as_sample, inside_cube, require_cube
-from simstudy.contracts import Array, Demand, Options, Scalar, State
+from simstudy.arrays import as_points, inside_cube
+from simstudy.contracts import Array, Demand, Scalar, State
+from simstudy.densities.methods.base import DensityMethod
 
 Family = Literal[
     "indep", "gaussian", "student", "clayton", "gumbel", "frank", "joe",
@@ -30,20 +31,30 @@ class VineEstimate:
     def diagnostics(self) -> dict[str, Scalar]:
         return {"trees": int(self.model.vinecop.trunc_lvl)}
 
-    def pdf(self, x: Array) -> Array:
-        """Map points (n, d) to densities (n,), which are 0 outside the unit cube."""
+    def log_pdf(self, x: Array) -> Array:
+        """Map points (n, d) to log densities (n,), which are -inf outside the unit cube."""
         x = as_points(x, self.model.dim)
-        density, inside = np.zeros(len(x)), inside_cube(x)
+        logs, inside = np.full(len(x), -np.inf), inside_cube(x)
         if inside.any():
-            density[inside] = self.model.pdf(x[inside])
-        return density
+            logs[inside] = self.model.logpdf(x[inside])
+        return logs
+
+    def pdf(self, x: Array) -> Array:
+        return np.exp(self.log_pdf(x))
+
+    def sample(self, n: int, rng: Generator) -> Array:
+        """Draw n points, by the inverse Rosenblatt transform."""
+        u = rng.random((n, self.model.dim))
+        return self.model.inverse_rosenblatt(u) if n else u
+
+    def dump(self) -> State:
+        return {"json": np.array(self.text.encode())}
 
 
-class Vine(Options):
+class Vine(DensityMethod):
     """Vine copula with boundary-corrected kernel margins (pyvinecopulib)."""
 
     version: ClassVar[int] = 1
-    kind: ClassVar[str] = "density"
 
     families: tuple[Family, ...] = Field(("indep", "gaussian", "frank", "tll"), min_length=1)
     """The pair copulas to choose from; `tll` is the nonparametric one."""
@@ -60,21 +71,17 @@ class Vine(Options):
             raise ValueError("vine needs pyvinecopulib; install the extra `simstudy[vine]`")
         return self
 
-    def fit(self, x: Array, rng: Generator | None = None) -> VineEstimate:
-        """Fit to a sample (n, d) in the unit cube. The result does not depend on rng."""
+    def fit_mapped(self, u: Array, box: Array, rng: Generator) -> VineEstimate:
         from pyvinecopulib import core, families
 
-        x = as_sample(x)
-        require_cube(x)
-        self.demand(x.shape[1], len(x))
         controls = core.FitControlsVinecop(
             family_set=[getattr(families, name) for name in self.families],
-            trunc_lvl=self.trees or x.shape[1],
+            trunc_lvl=self.trees or u.shape[1],
             select_trunc_lvl=self.trees is None,
             selection_criterion=self.criterion,
             tree_criterion=self.dependence,
         )
-        model = core.Vinedist.from_data(x, controls, supports=[(0.0, 1.0)] * x.shape[1])
+        model = core.Vinedist.from_data(u, controls, supports=[(0.0, 1.0)] * u.shape[1])
         return VineEstimate(model.to_json())
 
     def demand(self, dimension: int, sample_size: int) -> Demand:
@@ -87,7 +94,7 @@ class Vine(Options):
         )
 
     def dump(self, estimate: VineEstimate) -> State:
-        return {"json": np.array(estimate.text.encode())}
+        return estimate.dump()
 
-    def restore(self, state: State) -> VineEstimate:
+    def restore_mapped(self, state: State) -> VineEstimate:
         return VineEstimate(bytes(state["json"].item()).decode())

@@ -135,7 +135,7 @@ def test_values_survive_storage_and_do_not_depend_on_the_batch():
     [
         (np.full((1, 2), 0.5), "at least 2 points"),
         (np.full((9, 201), 0.5), "at most 200 dimensions"),
-        (np.full((9, 2), 1.5), "unit cube"),
+        (np.full((9, 2), 1.5), "only one value"),
     ],
 )
 def test_unusable_samples_are_refused_with_the_cause(x, cause):

@@ -75,8 +75,7 @@ def test_a_value_does_not_depend_on_the_other_points(name):
 
 @every_method
 def test_its_data_form_restores_it_exactly(name, tmp_path):
-    built = method(name)
-    state = (built.export if hasattr(built, "export") else built.dump)(fitted(name))
+    state = fitted(name).dump()
     np.savez(tmp_path / "state.npz", allow_pickle=False, **state)
     with np.load(tmp_path / "state.npz") as archive:
         restored = simstudy.estimator(name).restore(dict(archive))
@@ -110,5 +109,5 @@ def test_is_a_density_on_the_cube(name):
     assert values.min() >= 0
     assert values.mean() == pytest.approx(1, abs=0.01)
     assert fitted(name).pdf(np.array([[0.5, 1.01], [-3, 0.5]])).tolist() == [0, 0]
-    with pytest.raises(ValueError, match="unit cube"):
-        fit(name, 2 * SAMPLE)
+    with pytest.raises(ValueError, match="outside the support"):
+        method(name).with_support((0, 1)).fit(2 * SAMPLE, 0)

@@ -2,12 +2,12 @@
 
 from typing import TYPE_CHECKING, ClassVar
 
-from numpy.random import Generator, default_rng
+from numpy.random import Generator
 from pydantic import Field
 from threadpoolctl import threadpool_limits
 
-from simstudy.arrays import as_sample, require_cube
-from simstudy.contracts import Array, Demand, Options, State
+from simstudy.contracts import Array, Demand, State
+from simstudy.densities.methods.base import DensityMethod
 
 if TYPE_CHECKING:  # reading a config should not load numba
     from simstudy.densities.methods.lindsey.estimate import LindseyEstimate
@@ -18,11 +18,10 @@ WORK = 3e10
 """Operations that the search for one chain's features may use: a few seconds."""
 
 
-class Lindsey(Options):
+class Lindsey(DensityMethod):
     """Lindsey's regression of each coordinate's log density on the others, tuned by evidence."""
 
     version: ClassVar[int] = 1
-    kind: ClassVar[str] = "density"
 
     orders: int = Field(3, ge=1, le=100)
     """How many orders of the coordinates to fit and average."""
@@ -31,16 +30,11 @@ class Lindsey(Options):
     effort: float = Field(1.0, gt=0, le=1000)
     """Scales the arithmetic that the search for interactions may use."""
 
-    def fit(self, x: Array, rng: Generator | int) -> "LindseyEstimate":
-        """Fit to a sample (n, d) in the unit cube."""
+    def fit_mapped(self, u: Array, box: Array, rng: Generator) -> "LindseyEstimate":
         from simstudy.densities.methods.lindsey.fitting import fit_estimate
 
-        x = as_sample(x)
-        require_cube(x)
-        self.demand(x.shape[1], len(x))
         with threadpool_limits(1):  # the matrices are small, and threads would change the rounding
-            rng = default_rng(rng)
-            return fit_estimate(x, rng, self.orders, self.max_clusters, WORK * self.effort)
+            return fit_estimate(u, rng, self.orders, self.max_clusters, WORK * self.effort)
 
     def demand(self, dimension: int, sample_size: int) -> Demand:
         if sample_size < FEWEST_POINTS:
@@ -56,7 +50,7 @@ class Lindsey(Options):
     def dump(self, estimate: "LindseyEstimate") -> State:
         return estimate.dump()
 
-    def restore(self, state: State) -> "LindseyEstimate":
+    def restore_mapped(self, state: State) -> "LindseyEstimate":
         from simstudy.densities.methods.lindsey.estimate import LindseyEstimate
 
         return LindseyEstimate.restore(state)
