@@ -34,7 +34,7 @@ def fastest_peer(estimate: Any, trial: np.ndarray) -> KernelDensity:
             algorithm=tree,
             leaf_size=leaf,
             breadth_first=breadth,
-        ).fit(estimate.sample)
+        ).fit(estimate.data)
         for tree in ("kd_tree", "ball_tree")
         for leaf in (10, 40, 160, 640)
         for breadth in (True, False)

@@ -41,16 +41,6 @@ def inside_cube(x: Array) -> Array:
     return np.asarray(((x >= 0) & (x <= 1)).all(axis=1))
 
 
-def require_cube(x: Array) -> None:
-    """Refuse a sample that leaves [0, 1]^d."""
-    outside = np.count_nonzero(~inside_cube(x))
-    if outside:
-        raise ValueError(
-            f"this method needs data in the unit cube, but {outside} of {len(x)} points lie "
-            "outside it; rescale them, or use `simstudy fit`, which does so"
-        )
-
-
 def nest(prefix: str, state: State) -> State:
     """Put every name under a prefix."""
     return {f"{prefix}.{name}": array for name, array in state.items()}

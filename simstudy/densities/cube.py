@@ -190,7 +190,7 @@ def _likeliest_shape(column: Array, low: float, high: float, straight: bool) -> 
         likelihoods, shapes = _rate(y, ends, np.interp(shares, ranks, y), np.exp(logs))
         best = likelihoods.argmax()
         step = (window[1] - window[0]) / 8
-        window = np.clip([shares[best], logs[best]] + np.array([-step, step]), *limits)
+        window = np.add([shares[best], logs[best]], [-step, step]).clip(*limits)
     return shapes[:, best] if likelihoods[best] - plain[0] > math.log(n) / n else line[:, 0]
 
 

@@ -121,6 +121,11 @@ class DensityTarget(PointKind):
         if {*map(self.metric, metrics)} - {self.loss} and self.bounds is None:
             self.require_inside(self.sample(PILOT, np.random.default_rng(0)))
 
+    def inform(self, method: Any) -> Any:
+        """A method that asks is told the declared support."""
+        asks = hasattr(method, "with_support") and self.bounds is not None
+        return method.with_support(self.box.copy()) if asks else method
+
     def draw(self, n: int, rng: Generator) -> Sample:
         return (self.sample(n, rng),)
 

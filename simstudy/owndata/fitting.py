@@ -126,8 +126,10 @@ def _rounding_step(column: Array) -> float:
 def _mass_in_cube(estimate: object, dimension: int) -> float:
     """The integral of an estimate's positive part, which is 1 for all but the paper's methods."""
     if isinstance(estimate, KernelEstimate) and estimate.kernel.order < 2:
-        centres = estimate.sample[:20_000]  # in random order, and enough for 0.5%
-        return float(estimate.kernel.mass_in_cube(centres, estimate.bandwidth).mean())
+        centres = estimate.data[:20_000]  # in random order, and enough for 0.5%
+        return float(
+            estimate.kernel.mass_in_box(centres, np.array([0, 1]), estimate.bandwidth).mean()
+        )
     if isinstance(estimate, KernelEstimate | Member | Average):
         from scipy.stats import qmc
 

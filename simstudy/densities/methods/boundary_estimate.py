@@ -32,7 +32,7 @@ _NODES, _WEIGHTS = np.polynomial.legendre.leggauss(48)
 
 @dataclass(frozen=True, eq=False)
 class BoundaryEstimate:
-    sample: Array
+    data: Array
     bandwidths: Array
     mass: float
     """Z."""
@@ -51,13 +51,13 @@ class BoundaryEstimate:
         """Map points (n, d) to estimated densities (n,), which are 0 outside the cube."""
         x, h = as_points(x, len(self.bandwidths)), self.bandwidths
         inside = inside_cube(x)
-        sums = Pairs(self.sample / h, x[inside] / h).gaussian()[0]
+        sums = Pairs(self.data / h, x[inside] / h).gaussian()[0]
         density = np.zeros(len(x))
         density[inside] = sums / _kernel_integral(x[inside], h).prod(axis=1)
-        return density / (self.mass * len(self.sample))
+        return density / (self.mass * len(self.data))
 
     def dump(self) -> State:
-        return {"sample": self.sample, "bandwidths": self.bandwidths, "mass": np.array(self.mass)}
+        return {"sample": self.data, "bandwidths": self.bandwidths, "mass": np.array(self.mass)}
 
 
 def _kernel_integral(x: Array, h: Array | float) -> Array:

@@ -9,7 +9,7 @@ import numpy as np
 from simstudy.contracts import Array, Sample, Scalar
 from simstudy.densities.cube import CubeMap
 from simstudy.densities.methods.base import Supported
-from simstudy.densities.methods.kernel_estimate import held_out_densities
+from simstudy.densities.methods.kernel_estimate import log_kernel_sums
 from simstudy.densities.methods.kernels import Kernel, Shape
 
 FOLDS = 50
@@ -21,19 +21,18 @@ def bandwidth_grid(dimension: int) -> Array:
     return np.arange(10, 220) / 200 * math.sqrt(max(dimension, 12) / 12)
 
 
-def best_on_grid(x: Array, kernel: Kernel, grid: Array) -> int:
-    """The index of the first bandwidth with the best mean held-out log density."""
+def best_on_grid(x: Array, kernel: Kernel, grid: Array) -> int | None:
+    """The index of the first bandwidth with the best mean held-out log density.
+
+    None if every held-out density is 0 at every bandwidth.
+    """
     parts = np.array_split(np.arange(len(x)), min(FOLDS, len(x)))
     folds = np.repeat(np.arange(len(parts)), [len(part) for part in parts])
-    densities = held_out_densities(x, folds, kernel, grid)
-    positive = densities > 0
-    if not positive.any():
-        raise ValueError(
-            "cross-validation failed: every held-out density is 0 at every bandwidth from "
-            f"{grid[0]:.3g} to {grid[-1]:.3g}; rescale the data to the unit cube or set `bandwidth`"
-        )
-    logs = np.log(densities, out=np.full_like(densities, LOG_OF_ZERO), where=positive)
-    return int(logs.mean(axis=1).argmax())
+    logs = log_kernel_sums(x, x, kernel, grid, folds)
+    if not np.isfinite(logs).any():
+        return None
+    logs -= np.log(len(x) - np.bincount(folds)[folds])
+    return int(np.maximum(logs, LOG_OF_ZERO).mean(axis=1).argmax())
 
 
 class CrossValidation(Supported):
@@ -57,12 +56,15 @@ class CrossValidation(Supported):
     def __call__(self, samples: Sequence[Sample]) -> dict[str, Scalar]:
         """Give the reference bandwidth, the size that it is for, and the optima on an edge."""
         maps = (CubeMap.fit(x, self.support_of(x), open_ends=True) for (x,) in samples)
-        return self._on_mapped([cube.to_cube(x)[0] for cube, (x,) in zip(maps, samples, strict=True)])
+        return self._on_mapped(
+            [cube.to_cube(x)[0] for cube, (x,) in zip(maps, samples, strict=True)]
+        )
 
     def _on_mapped(self, samples: Sequence[Array]) -> dict[str, Scalar]:
         size, dimension = samples[0].shape
-        grid = bandwidth_grid(dimension)
-        best = [best_on_grid(u, Kernel(self.kernel, self.order), grid) for u in samples]
+        grid, kernel = bandwidth_grid(dimension), Kernel(self.kernel, self.order)
+        while None in (best := [best_on_grid(u, kernel, grid) for u in samples]):
+            grid = 2 * grid  # in some hundred dimensions, no two points are within its reach
         return {
             "bandwidth": float(grid[best].mean()),
             "size": size,
@@ -75,4 +77,6 @@ class CrossValidation(Supported):
             raise ValueError("calibration on the sample needs at least 2 points")
         # A fixed stream: all networks of one sample must see the same bandwidth.
         rng = np.random.default_rng(0)
-        return self._on_mapped([x[rng.permutation(len(x))[: self.size]] for _ in range(self.samples)])
+        return self._on_mapped(
+            [x[rng.permutation(len(x))[: self.size]] for _ in range(self.samples)]
+        )

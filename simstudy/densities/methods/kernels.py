@@ -7,6 +7,7 @@ from typing import Literal
 
 import numpy as np
 from numpy.polynomial import Chebyshev, chebyshev, legendre
+from numpy.random import Generator
 
 from simstudy.contracts import Array
 
@@ -40,9 +41,17 @@ class Kernel:
         log_ball = dimension / 2 * math.log(math.pi) - math.lgamma(dimension / 2 + 1)
         return math.log(dimension / 2 + 1) - log_ball
 
-    def mass_in_cube(self, x: Array, bandwidth: float) -> Array:
-        """For each point x of [0, 1]^d, the mass of K((. - x) / h) / h^d that lies in the cube."""
-        below, above = x / bandwidth, (1 - x) / bandwidth
+    def sample(self, n: int, dimension: int, rng: Generator) -> Array:
+        """Draw n points from a kernel of order at most 1."""
+        if self.shape == "product":
+            return 2 * rng.beta(2, 2, (n, dimension)) - 1
+        # d coordinates of a uniform point on the sphere in R^(d + 4) have the radial density.
+        z = rng.standard_normal((n, dimension + 4))
+        return z[:, :dimension] / np.linalg.norm(z, axis=1, keepdims=True)
+
+    def mass_in_box(self, x: Array, box: Array, bandwidth: float) -> Array:
+        """For each point x of a box (2, d), the mass of K((. - x) / h) / h^d that lies in it."""
+        below, above = (x - box[0]) / bandwidth, (box[1] - x) / bandwidth
         if self.shape == "radial":
             return math.exp(self.log_constant(x.shape[1])) * _parabola_in_box(below, above)
         p = Chebyshev(np.kron(self.coefficients, [1, 0]))

@@ -1,6 +1,7 @@
 """SD and FD: a kernel estimate supplies responses, and a regression on them is the density."""
 
 import math
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import lru_cache
 from typing import Annotated, Any, ClassVar, Literal, Self
@@ -9,11 +10,13 @@ import numpy as np
 from numpy.random import Generator
 from pydantic import model_validator
 
-from simstudy.arrays import as_points, as_sample, require_cube
-from simstudy.contracts import Array, Demand, Nested, Sample
+from simstudy.arrays import as_points, as_sample
+from simstudy.contracts import Array, Demand, Nested, Sample, State
+from simstudy.densities.cube import unit_box
 from simstudy.densities.methods.kernel_estimate import KernelEstimate, held_out_densities
 from simstudy.densities.methods.kernel_method import KernelMethod, Width
 from simstudy.densities.methods.kernels import Kernel
+from simstudy.densities.methods.mapped import Mapped
 from simstudy.networks.ensemble import Average, Member, NetworkMethod, Responses
 from simstudy.scikit import seeded_clone
 
@@ -64,20 +67,16 @@ class TwoStep(KernelMethod, NetworkMethod):
             raise ValueError("`average` is for networks, so it cannot go with `regressor`")
         return self
 
-    def fit(self, x: Array, rng: Generator | int) -> Member | Average | Regression:
-        """Fit to a sample (n, d) whose rows are in random order. `rng` may be a seed."""
-        rng = np.random.default_rng(rng)
+    def fit_mapped(self, u: Array, box: Array, rng: Generator) -> Member | Average | Regression:
         if self.regressor is not None:
-            return Regression(self.regressor, self.responses(x), rng)
-        return self.answer((x,), rng)
+            return Regression(self.regressor, self.responses(u), rng)
+        return self.with_support((0, 1)).answer((u,), rng)
 
     def responses(self, x: Array) -> Responses:
-        """Carry out the first step on a sample (n, d)."""
+        """Carry out the first step on a sample (n, d) in the unit cube, in random order."""
         x = as_sample(x)
         n, d = x.shape
         m = self._regression_points(n)
-        if self.boundary_correction:
-            require_cube(x)
         if self.bandwidth == "theory":
             chosen: dict[str, Any] = {"bandwidth": theory_bandwidth(m, d)}
         else:
@@ -90,7 +89,7 @@ class TwoStep(KernelMethod, NetworkMethod):
         else:
             y = KernelEstimate(x, kernel, h).pdf(x)
         if self.boundary_correction:
-            y /= kernel.mass_in_cube(x[:m], h)
+            y /= kernel.mass_in_box(x[:m], unit_box(d), h)
         return Responses(x[:m], y, chosen)
 
     def _regression_points(self, n: int) -> int:
@@ -115,6 +114,26 @@ class TwoStep(KernelMethod, NetworkMethod):
     def training_data(self, sample: Sample) -> Responses:
         x = as_sample(sample[0])
         return _remembered_responses(self, x.tobytes(), x.shape[1])
+
+    def fit_members(self, sample: Sample, rngs: Sequence[Generator]) -> Iterator[Any]:
+        x = as_sample(sample[0])
+        if (cube := self.map_of(x)) is None:
+            return super().fit_members(sample, rngs)
+        return (
+            Mapped.around(member, cube, len(x)) if isinstance(member, Member) else member
+            for member in super().fit_members((cube.to_cube(x)[0],), rngs)
+        )
+
+    def combine(self, members: Sequence[Any]) -> Any:
+        if not isinstance(members[0], Mapped):
+            return super().combine(members)
+        return replace(members[0], estimate=Average([member.estimate for member in members]))
+
+    def dump(self, estimate: Any) -> State | None:
+        return estimate.dump() if self.regressor is None else None
+
+    def restore_mapped(self, state: State) -> Member | Average:
+        return NetworkMethod.restore(self, state)
 
 
 @lru_cache(maxsize=4)

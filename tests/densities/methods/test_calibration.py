@@ -45,13 +45,15 @@ def test_the_grid_is_the_papers_and_stretches_beyond_twelve_dimensions():
     assert bandwidth_grid(48) == pytest.approx(2 * bandwidth_grid(1))
 
 
-def test_no_positive_held_out_density_is_a_failure_that_says_so():
-    far_apart = 10.0 * np.arange(60).reshape(30, 2)
-    with pytest.raises(ValueError, match="every held-out density is 0 at every bandwidth"):
-        KDE().fit(far_apart)
+@pytest.mark.parametrize("d", [300, 2000])
+def test_the_grid_grows_until_it_reaches_from_one_point_to_another(d):
+    x, new = np.random.default_rng(0).random((2, 30, d))
+    estimate = KDE().fit(x)
+    assert np.isfinite(estimate.log_pdf(new)).mean() > 0.8
+    assert np.isfinite(estimate.pdf(new)).all()
 
 
-@pytest.mark.parametrize(("scale", "edges"), [(0.01, 5), (1, 0), (12, 5)])
+@pytest.mark.parametrize(("scale", "edges"), [(0.01, 5), (1, 0), (12, 0)])
 def test_an_optimum_on_the_edge_of_the_grid_is_counted(scale, edges):
     x = scale * np.random.default_rng(0).random((200, 2))
     assert KDE().fit(x).diagnostics["edge_optima"] == edges

@@ -143,14 +143,14 @@ def test_mass_in_the_square_matches_quadrature(kernel, h):
     grid = np.stack(np.meshgrid(mid, mid), axis=-1)
     expected = [FORMULAS[kernel]((grid - point) / h).mean() / h**2 for point in x]
 
-    assert_allclose(kernel.mass_in_cube(x, h), expected, rtol=3e-4)
+    assert_allclose(kernel.mass_in_box(x, [0, 1], h), expected, rtol=3e-4)
 
 
 @pytest.mark.parametrize("d", [1, 4, 12, 40, 100])
 def test_radial_mass_halves_with_each_face_through_the_centre(d):
     faces = np.array([0, 1, d])
     x = np.where(np.arange(d) < faces[:, None], 0.0, 0.5)
-    assert_allclose(Kernel().mass_in_cube(x, 0.4), 0.5**faces, rtol=1e-3)
+    assert_allclose(Kernel().mass_in_box(x, [0, 1], 0.4), 0.5**faces, rtol=1e-3)
 
 
 @pytest.mark.parametrize("d", [1, 12, 40])
@@ -158,7 +158,7 @@ def test_mass_of_a_radial_kernel_that_covers_the_cube(d):
     x, h = np.random.default_rng(d).random((5, d)), 1.1 * math.sqrt(d)
     mean_square = (1 / 12 + (x - 0.5) ** 2).sum(axis=1)
     expected = radial(np.zeros(d)) * (1 - mean_square / h**2) / h**d
-    assert_allclose(Kernel().mass_in_cube(x, h), expected, rtol=1e-3)
+    assert_allclose(Kernel().mass_in_box(x, [0, 1], h), expected, rtol=1e-3)
 
 
 def test_sums_are_right_on_a_processor_without_wide_vectors(tmp_path):

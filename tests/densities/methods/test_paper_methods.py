@@ -78,8 +78,6 @@ def test_boundary_correction_removes_the_bias_on_uniform_data(method, kernel):
     assert method(**options).responses(x).y.mean() < 0.5
     corrected = method(**options, boundary_correction=True)
     assert corrected.responses(x).y.mean() == pytest.approx(1, abs=0.03)
-    with pytest.raises(ValueError, match="unit cube"):
-        corrected.responses(2 * x)
 
 
 @pytest.mark.parametrize("d", [1, 2, 4, 12, 50])
