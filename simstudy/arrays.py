@@ -1,5 +1,8 @@
 """Checks on the arrays that cross between simstudy and its callers, and states made of arrays."""
 
+from collections.abc import Iterator
+from typing import Any
+
 import numpy as np
 from numpy.typing import ArrayLike
 
@@ -39,6 +42,32 @@ def inside(x: Array, box: Array) -> Array:
 def inside_cube(x: Array) -> Array:
     """Say of each of the points (n, d) whether it lies in [0, 1]^d."""
     return np.asarray(((x >= 0) & (x <= 1)).all(axis=1))
+
+
+def as_floats(values: Any) -> Array:
+    """Convert to a plain array, with NaN where a masked array has a gap."""
+    if np.ma.isMaskedArray(values):
+        values = np.ma.filled(values.astype(float), np.nan)
+    return np.asarray(values, dtype=float, order="C")
+
+
+def as_responses(y: Any, count: int, noun: str = "point") -> Array:
+    """Give the responses to `count` covariates as a finite float array (count,)."""
+    values = as_floats(y)
+    if values.shape not in {(count,), (count, 1)}:
+        raise ValueError(f"y must hold one number for each of {count} {noun}s, not {values.shape}")
+    bad = np.flatnonzero(~np.isfinite(values))
+    if bad.size:
+        raise ValueError(
+            f"{noun} {bad[0]} (counting from 0) has the response {values.flat[bad[0]]}"
+        )
+    return values.flatten()
+
+
+def blocks(count: int, size: int) -> Iterator[slice]:
+    """Cut range(count) into slices of the given size, to keep temporaries in the cache."""
+    size = max(size, 1)
+    return (slice(start, min(start + size, count)) for start in range(0, count, size))
 
 
 def nest(prefix: str, state: State) -> State:

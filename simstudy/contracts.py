@@ -181,6 +181,17 @@ class Facts:
 
 
 @dataclass(frozen=True)
+class Panel:
+    """A function's values along a line, or on a grid. The arrays are flat, and of one length."""
+
+    name: str
+    x: Array
+    y: Array | None
+    """None for a curve."""
+    values: Array
+
+
+@dataclass(frozen=True)
 class Metric:
     """A number for each fit. Its mean over replicates is a method's risk."""
 
@@ -315,6 +326,10 @@ class Kind(ABC):
     @abstractmethod
     def scorer(self, test_size: int, metrics: Sequence[str], streams: Streams) -> Scorer:
         """Called for each replicate, so it should leave all work until it is needed."""
+
+    def portrait(self, estimate: Any = None) -> list[Panel]:
+        """An estimate's values for figures, or with None the truth's, always at the same places."""
+        return []
 
     def problems(self, rng: Generator) -> list[str]:
         """Test the truth against itself, for `simstudy check`; say what is wrong."""

@@ -6,6 +6,7 @@ from simstudy.contracts import Kind
 
 KINDS = {
     "density": "simstudy.densities.kind:DensityTarget",
+    "regression": "simstudy.regressions.kind:RegressionTarget",
     "functional": "simstudy.chaos.kind:FunctionalTarget",
     "scenario": "simstudy.scenarios.kind:ScenarioTarget",
 }

@@ -12,7 +12,7 @@ import numpy as np
 from numpy.random import Generator
 from numpy.typing import ArrayLike
 
-from simstudy.contracts import Array, Columns, Facts, Kind, Method, Streams
+from simstudy.contracts import Array, Columns, Facts, Kind, Method, Panel, Streams
 from simstudy.scikit import ScikitLearnMethod
 
 KEPT_BYTES = 2**28
@@ -82,6 +82,16 @@ class Points:
     @property
     def arrays(self) -> list[Array]:
         return [part for part in vars(self).values() if isinstance(part, np.ndarray)]
+
+
+@dataclass(frozen=True)
+class View:
+    """The points of one `Panel` of a portrait, and where each is drawn."""
+
+    name: str
+    x: Array
+    y: Array | None
+    points: Points
 
 
 Source = Callable[[int, Generator], Points]
@@ -156,12 +166,27 @@ class PointKind(Kind):
         return {}
 
     def rates(self) -> dict[str, float]:
-        """As in `Facts`."""
-        return dict(getattr(self.truth, "rates", {}))
+        """As in `Facts`: the truth's `rates` or `theoretical_rates`, a mapping or a method."""
+        rates = getattr(self.truth, "theoretical_rates", getattr(self.truth, "rates", {}))
+        return dict(rates() if callable(rates) else rates)
 
     def curves(self) -> dict[str, tuple[Array, Array]]:
         """As in `Facts`."""
         return {}
+
+    def views(self) -> list[View]:
+        """Where `portrait` looks. `simstudy.portraits` has views of R^d."""
+        return []
+
+    @cached_property
+    def _views(self) -> list[View]:
+        return self.views()
+
+    def portrait(self, estimate: Any = None) -> list[Panel]:
+        def values(points: Points) -> Array:
+            return points.truth if estimate is None else self.evaluate(estimate, points.x.copy())
+
+        return [Panel(view.name, view.x, view.y, values(view.points)) for view in self._views]
 
     def stated(self) -> Iterable[ArrayLike]:
         """Whatever of the truth decides a score, and does not show at the test points."""

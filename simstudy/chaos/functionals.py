@@ -6,48 +6,32 @@ the f_l. All of these are short sums of ridges: F_l = sum_k weights_k a_k^(x l).
 
 from abc import abstractmethod
 from collections.abc import Iterator
-from typing import ClassVar, Literal, Self
+from typing import ClassVar, Self
 
 import numpy as np
-from numpy.random import Generator
-from pydantic import Field, NonNegativeFloat, field_validator, model_validator
+from pydantic import Field, field_validator, model_validator
 
 from simstudy.chaos.covariates import Brownian, Covariate
 from simstudy.chaos.grid import MAX_CELLS, increments, midpoints
-from simstudy.contracts import Array, Options
+from simstudy.contracts import Array
+from simstudy.regressions.responses import Noise
 
 Ridges = tuple[Array, Array]
 """Weights (K,) and directions (K, N)."""
 
 
-class Design(Options):
+class Design(Noise):
     """How a functional is observed: the grid, the paths and the noise on the responses."""
 
     dimension: int = Field(32, ge=2, le=MAX_CELLS)
     """The number of grid cells on [0, 1]."""
-    noise: Literal["gaussian", "laplace", "student"] = "gaussian"
-    """The distribution of the noise."""
-    noise_ratio: NonNegativeFloat = Field(0.5, le=1e6)
-    """The standard deviation of the noise over that of m."""
-    noise_df: float = Field(5.0, gt=2)
-    """The degrees of freedom of student noise."""
     covariate: Covariate = Brownian()
     """The observed process: brownian, ou or gbm, or with coefficients {name: ou, theta: 2}."""
 
     @model_validator(mode="after")
     def _options_agree(self) -> Self:
-        if self.noise != "student" and self.noise_df != Design.model_fields["noise_df"].default:
-            raise ValueError(f"noise_df is for student noise, not {self.noise}")
         self.covariate.check_cells(self.dimension)
         return self
-
-    def unit_noise(self, n: int, rng: Generator) -> Array:
-        """Draw noise of mean 0 and variance 1."""
-        if self.noise == "student":
-            return rng.standard_t(self.noise_df, n) * np.sqrt(1 - 2 / self.noise_df)
-        if self.noise == "laplace":
-            return rng.laplace(scale=np.sqrt(0.5), size=n)
-        return rng.standard_normal(n)
 
 
 class Functional(Design):

@@ -1,7 +1,5 @@
 """Brownian paths on N equal cells of [0, 1], and their standardised increments Z."""
 
-from collections.abc import Iterator
-
 import numpy as np
 
 from simstudy.contracts import Array
@@ -32,9 +30,3 @@ def cosine_basis(cells: int, rank: int) -> Array:
     """Orthonormal columns (N, rank), the j-th proportional to cos(pi j t)."""
     basis = np.cos(np.pi * np.outer(midpoints(cells), np.arange(min(rank, cells))))
     return basis / np.linalg.norm(basis, axis=0)
-
-
-def blocks(count: int, size: int) -> Iterator[slice]:
-    """Cut range(count) into slices of the given size, to keep temporaries in the cache."""
-    size = max(size, 1)
-    return (slice(start, min(start + size, count)) for start in range(0, count, size))

@@ -10,7 +10,7 @@ from typing import Protocol, Self
 
 import numpy as np
 
-from simstudy.chaos.grid import blocks
+from simstudy.arrays import blocks
 from simstudy.chaos.mehler import Mehler, exp_series
 from simstudy.chaos.tensors import along_every_axis, hermite_form, hermite_moment, power_form
 from simstudy.contracts import Array

@@ -1,7 +1,6 @@
 """Regression on paths as a kind of study."""
 
-import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from functools import cached_property
 from typing import Any
 
@@ -10,24 +9,15 @@ from numpy.random import Generator
 from numpy.typing import ArrayLike
 
 from simstudy import networks
+from simstudy.arrays import blocks
 from simstudy.chaos import FUNCTIONALS, METHODS
 from simstudy.chaos.estimate import ChaosEstimate
 from simstudy.chaos.functionals import Design, Ridges
-from simstudy.chaos.grid import blocks, brownian_paths, cosine_basis, midpoints
+from simstudy.chaos.grid import brownian_paths, cosine_basis, midpoints
 from simstudy.chaos.paths import Paths
-from simstudy.contracts import Array, Columns, Kind, Metric, Sample
-from simstudy.scoring import Loss, Moments, PointKind, Points, Tally, checked
-
-
-def _exponent(metric: str) -> float:
-    """Give the p of a metric such as "l4", which stands for E |estimate - m|^p."""
-    match = re.fullmatch(r"l(\d+(?:\.\d+)?)", metric, re.IGNORECASE)
-    if not match or not 1 <= float(match[1]) <= 16:
-        raise ValueError(
-            f"{metric!r} is no metric for functionals; "
-            "give l<p> with p from 1 to 16, such as l1, l2.5 or l4"
-        )
-    return float(match[1])
+from simstudy.contracts import Array, Columns
+from simstudy.regressions.responses import ResponseKind, attributes, exponent
+from simstudy.scoring import Moments, Points, Tally, View
 
 
 def weighted_increments(n: int, cells: int, rng: Generator) -> tuple[Array, Array]:
@@ -63,7 +53,7 @@ class _PathTally(Tally):
 
     def __init__(self, target: "FunctionalTarget", estimate: Any, metrics: Sequence[str]) -> None:
         losses, self._exact = target.losses(metrics), target.exact_error(estimate)
-        squared = ["test_error", *(name for name in metrics if _exponent(name) == 2)]
+        squared = ["test_error", *(name for name in metrics if exponent(name) == 2)]
         self._known = [] if self._exact is None else squared
         super().__init__(target, estimate, {k: losses[k] for k in losses if k not in self._known})
         self.means = {column: _Whole() for column in self.losses}
@@ -75,7 +65,7 @@ class _PathTally(Tally):
         return columns
 
 
-class FunctionalTarget(PointKind):
+class FunctionalTarget(ResponseKind):
     """The model Y = m(W) + noise, with W observed through a covariate on `dimension` cells.
 
     It reads from a functional `value(w)` and, where it has them:
@@ -93,41 +83,20 @@ class FunctionalTarget(PointKind):
     arguments = ("paths", "y")
     dimensions = (32,)
     shared = networks.SHARED
-    columns = (*Kind.columns, "zero_error")
     diagnostics = ("bandwidth", *networks.COLUMNS)
     dimension_name = "grid cell"
     dimension_symbol = "N"
 
-    @classmethod
-    def metric(cls, name: str) -> Metric:
-        if name == cls.loss.name:
-            return cls.loss
-        p = _exponent(name)
-        return Metric(name, "mean absolute error" + ("" if p == 1 else f" to the power {p:g}"))
-
     def __init__(self, functional: Any, dimension: int | None = None) -> None:
-        if not callable(getattr(functional, "value", None)):
-            raise ValueError(f"{type(functional).__name__} needs a method value(paths)")
-        options = {k: getattr(functional, k) for k in Design.model_fields if hasattr(functional, k)}
+        options = attributes(functional, Design)
         if dimension is not None and options.setdefault("dimension", dimension) != dimension:
             raise ValueError(f"the functional has {options['dimension']} cells, not {dimension}")
         self.design = Design(**options)
         super().__init__(functional, self.design.dimension)
         self.block = min(2**19 // self.dimension, 2**13)
 
-    def check_metrics(self, metrics: Sequence[str]) -> None:
-        for name in metrics:
-            self.metric(name)
-
-    def metric_loss(self, name: str) -> Loss:
-        p = _exponent(name)
-        return lambda values, truth: np.abs(values - truth) ** p
-
-    def draw(self, n: int, rng: Generator) -> Sample:
-        """Draw the observed paths (n, N + 1) and their responses (n,)."""
-        _, paths, values = self.simulate(n, rng)
-        design, (_, variance) = self.design, self.moments
-        return paths, values + design.noise_ratio * np.sqrt(variance) * design.unit_noise(n, rng)
+    def noiseless(self, n: int, rng: Generator) -> tuple[Array, Array]:
+        return self.observe(rng.standard_normal((n, self.dimension)), rng)
 
     def test_points(self, n: int, rng: Generator) -> Points:
         z, weights = weighted_increments(self.block, self.dimension, rng)
@@ -137,9 +106,18 @@ class FunctionalTarget(PointKind):
     def tally(self, estimate: Any, metrics: Sequence[str]) -> Tally:
         return _PathTally(self, estimate, metrics)
 
-    def baselines(self, blocks: Iterable[Points]) -> dict[str, float]:
-        mean, variance = self.moments
-        return {"zero": mean**2 + variance, "constant": variance}
+    def views(self) -> list[View]:
+        """A typical path, with each of its two slowest modes moved through its range in turn."""
+        steps = np.linspace(-3, 3, 61)
+        typical = np.random.default_rng(0).normal(size=self.dimension)
+        modes = cosine_basis(self.dimension, 2).T
+        rest = typical - modes @ typical @ modes
+        names = "Along W(1)", "Along the second cosine mode of dW"
+        found = []
+        for name, mode in zip(names, modes, strict=True):
+            points = Points(*self.observe(rest + np.outer(steps, mode), np.random.default_rng(0)))
+            found.append(View(f"{name}, through a typical path", steps, None, points))
+        return found
 
     def curves(self) -> dict[str, tuple[Array, Array]]:
         if not self.has_kernels:
@@ -159,18 +137,10 @@ class FunctionalTarget(PointKind):
             for order in range(1, MAX_ORDERS + 1):
                 yield from self.ridges(order)
 
-    def problems(self, rng: Generator) -> list[str]:
+    def find_problems(self, n: int, rng: Generator) -> Iterator[str]:
         from simstudy.chaos.checks import problems
 
-        try:
-            return list(problems(self, rng))
-        except Exception as error:
-            return [f"{type(error).__name__}: {error}"]
-
-    def simulate(self, n: int, rng: Generator) -> tuple[Array, Paths, Array]:
-        """Draw the increments Z (n, N), the observed paths (n, N + 1) and the values of m (n,)."""
-        z = rng.standard_normal((n, self.dimension))
-        return z, *self.observe(z, rng)
+        return problems(self, n, rng)
 
     def observe(self, z: Array, rng: Generator) -> tuple[Paths, Array]:
         """Give the observed paths and the values of m for the increments Z."""
@@ -182,28 +152,6 @@ class FunctionalTarget(PointKind):
         for rows in blocks(len(z), 2**15 // self.dimension):
             values[rows] = self.value(argument[rows])
         return Paths.of(x, covariate), values
-
-    def value(self, paths: Array) -> Array:
-        # A copy, so that a functional that works in place cannot change the sample.
-        return checked(self.truth.value(paths.copy()), (len(paths),), "value()").copy()
-
-    def moment(self, name: str) -> float | None:
-        value = getattr(self.truth, name, None)
-        return None if value is None else float(value() if callable(value) else value)
-
-    @cached_property
-    def moments(self) -> tuple[float, float]:
-        """The mean and variance of m: as stated, or else from paths that are always the same."""
-        mean, variance = self.moment("mean"), self.moment("variance")
-        if mean is None or variance is None:
-            rng = np.random.default_rng(0)
-            count = 2**17 // self.block
-            values = np.concatenate([self.simulate(self.block, rng)[2] for _ in range(count)])
-            mean = float(values.mean()) if mean is None else mean
-            variance = float(values.var()) if variance is None else variance
-        if not (np.isfinite(mean) and 0 <= variance < np.inf):
-            raise ValueError(f"the functional has mean {mean:g} and variance {variance:g}")
-        return mean, variance
 
     @cached_property
     def has_kernels(self) -> bool:

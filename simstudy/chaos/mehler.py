@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from simstudy.chaos.grid import blocks
+from simstudy.arrays import blocks
 from simstudy.contracts import Array
 
 

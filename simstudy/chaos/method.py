@@ -7,6 +7,7 @@ from numpy import iterable
 from numpy.random import Generator
 from pydantic import BeforeValidator, Field, NonNegativeFloat, PositiveFloat, model_validator
 
+from simstudy.arrays import as_responses
 from simstudy.chaos import selection as rules
 from simstudy.chaos.cost import MAX_SECONDS, cheapest_form
 from simstudy.chaos.covariates import Brownian, Covariate
@@ -15,7 +16,6 @@ from simstudy.chaos.grid import cosine_basis
 from simstudy.chaos.kernels import Kernel
 from simstudy.chaos.paths import (
     as_paths,
-    as_responses,
     check_brownian,
     check_cells,
     covariate_of,
@@ -241,7 +241,7 @@ class Chaos(Options):
         covariate = covariate_of(paths, self.covariate) or Brownian()
         x = as_paths(paths)
         n, cells = len(x), x.shape[1] - 1
-        y = as_responses(y, n)
+        y = as_responses(y, n, "path")
         forms, _ = self._plan(cells, n)
         z = recover(x, covariate)
         check_brownian(z, covariate)

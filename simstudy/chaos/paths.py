@@ -4,6 +4,7 @@ from typing import Any, Self
 
 import numpy as np
 
+from simstudy.arrays import as_floats
 from simstudy.chaos.covariates import Process, refuse_paths
 from simstudy.chaos.grid import MAX_CELLS
 from simstudy.contracts import Array
@@ -39,19 +40,12 @@ def covariate_of(paths: Any, assumed: Process | None) -> Process | None:
     return carried or assumed
 
 
-def _floats(values: Any) -> Array:
-    """Convert to a plain array, with NaN where a masked array has a gap."""
-    if np.ma.isMaskedArray(values):
-        values = np.ma.filled(values.astype(float), np.nan)
-    return np.asarray(values, dtype=float, order="C")
-
-
 def _name_broken_path(paths: Any) -> None:
     """Raise ValueError for the first path that is not numbers, or not of the usual length."""
     lengths = []
     for index, path in enumerate(np.asarray(paths, dtype=object).tolist()):
         try:
-            lengths.append(_floats(path).size)
+            lengths.append(as_floats(path).size)
         except (TypeError, ValueError):
             raise ValueError(f"path {index} (counting from 0) has a gap or a non-number") from None
     usual = np.bincount(lengths).argmax()
@@ -71,7 +65,7 @@ def check_cells(cells: int) -> None:
 def as_paths(paths: Any, cells: int | None = None) -> Array:
     """Give paths as a finite float array (n, N + 1), on the given number of cells if any."""
     try:
-        x = _floats(paths)
+        x = as_floats(paths)
     except (TypeError, ValueError):
         if np.iterable(paths):
             _name_broken_path(paths)
@@ -86,17 +80,6 @@ def as_paths(paths: Any, cells: int | None = None) -> Array:
     check_cells(x.shape[1] - 1)
     refuse_paths(~np.isfinite(x), x, "paths must be finite and have no gaps")
     return x
-
-
-def as_responses(y: Any, count: int) -> Array:
-    """Give the responses to `count` paths as a finite float array (count,)."""
-    values = _floats(y)
-    if values.shape not in {(count,), (count, 1)}:
-        raise ValueError(f"y must hold one number for each of {count} paths, not {values.shape}")
-    bad = np.flatnonzero(~np.isfinite(values))
-    if bad.size:
-        raise ValueError(f"path {bad[0]} (counting from 0) has the response {values.flat[bad[0]]}")
-    return values.flatten()
 
 
 def recover(x: Array, covariate: Process) -> Array:

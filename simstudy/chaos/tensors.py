@@ -9,7 +9,7 @@ from math import comb, factorial
 
 import numpy as np
 
-from simstudy.chaos.grid import blocks
+from simstudy.arrays import blocks
 from simstudy.contracts import Array
 
 

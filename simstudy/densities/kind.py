@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, cached_property
 from typing import Any
 
 import numpy as np
@@ -14,8 +14,9 @@ from simstudy.densities import methods, truths
 from simstudy.densities.metrics import INTEGRALS, DensityPoints, DensityTally, integral_named
 from simstudy.densities.support import Support, inside
 from simstudy.densities.truths.distributions import from_scipy
+from simstudy.portraits import views
 from simstudy.scikit import ScikitLearnMethod
-from simstudy.scoring import Moments, PointKind, Points, Source, Tally, checked
+from simstudy.scoring import Moments, PointKind, Points, Source, Tally, View, checked
 
 PILOT = 1000
 """Points that show where a density lies."""
@@ -89,6 +90,11 @@ class DensityTarget(PointKind):
             raise ValueError(message)
         return np.array([low, high])
 
+    @cached_property
+    def pilot(self) -> Array:
+        """A sample that is always the same."""
+        return self.sample(PILOT, np.random.default_rng(0))
+
     @property
     def box(self) -> Array:
         """The declared support, or else the unit cube."""
@@ -119,7 +125,7 @@ class DensityTarget(PointKind):
     def check_metrics(self, metrics: Sequence[str]) -> None:
         """Refuse unknown metrics, and integrals over a cube that does not hold the density."""
         if {*map(self.metric, metrics)} - {self.loss} and self.bounds is None:
-            self.require_inside(self.sample(PILOT, np.random.default_rng(0)))
+            self.require_inside(self.pilot)
 
     def inform(self, method: Any) -> Any:
         """A method that asks is told the declared support."""
@@ -162,8 +168,8 @@ class DensityTarget(PointKind):
             squares.add(np.square(points.truth))
         return {"zero": squares.mean, "constant": values.squares / values.count}
 
-    def rates(self) -> dict[str, float]:
-        return getattr(self.truth, "theoretical_rates", dict)()
+    def views(self) -> list[View]:
+        return views(self.pilot, self.box, self.pdf)
 
     def curves(self) -> dict[str, tuple[Array, Array]]:
         return getattr(self.truth, "report_curves", dict)()

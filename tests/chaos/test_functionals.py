@@ -168,7 +168,7 @@ def test_a_functional_may_read_the_observed_paths(rng):
         ({"variance": None}, "without mean and variance"),
         ({"value": lambda w: w}, "value() returned shape"),
         ({"value": lambda w: np.where(w[:, 1] > 0, np.nan, 1)}, "NaN"),
-        ({"value": lambda w: w[:, -1] - w[:, -1].mean()}, "depends on the other paths"),
+        ({"value": lambda w: w[:, -1] - w[:, -1].mean()}, "depends on the other rows"),
         ({"value": lambda w: w[:, 0]}, "constant"),
         ({"value": lambda w: 1 / 0}, "ZeroDivisionError"),
     ],
