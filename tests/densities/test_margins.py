@@ -15,6 +15,8 @@ MARGINS = [
     "cusp",
     "rough",
     "bump",
+    {"name": "holder", "smoothness": 0.3, "amplitude": 1},
+    {"name": "holder", "smoothness": 2.5},
     {"name": "linear", "heights": [0, 0, 3, 0, 0, 1, 0]},
     {"name": "linear", "heights": [k % 5 // 2 for k in range(50)]},
     {"name": "normal", "mean": 0.1, "sd": 0.05},
@@ -58,6 +60,22 @@ def test_pdf_matches_scipy(margin, expected):
     x = np.linspace(0, 1, 101)
 
     assert_allclose(factor(margin).pdf(x), expected.pdf(x), atol=1e-12)
+
+
+@pytest.mark.parametrize("smoothness", [0.3, 1, 1.5, 2.5])
+def test_holder_has_its_exponent_inside_and_at_both_ends(smoothness):
+    h = factor({"name": "holder", "smoothness": smoothness})
+    x, steps = np.random.default_rng(0).uniform(0.2, 0.7, 4000), 2.0 ** -np.arange(7, 12)
+
+    def exponent(values):
+        return np.polyfit(np.log(steps), np.log(values), 1)[0]
+
+    # Differences of order 4 see any exponent below 4. The median shows it at a typical point.
+    differences = np.diff([[h.pdf(x + k * step) for step in steps] for k in range(5)], 4, axis=0)
+    assert exponent(np.median(np.abs(differences[0]), axis=1)) == pytest.approx(smoothness, abs=0.1)
+    for near_an_end in (steps, 1 - steps):
+        assert exponent(h.pdf(near_an_end)) == pytest.approx(smoothness, abs=0.1)
+    assert h.pdf(np.array([0.0, 1.0])).tolist() == [0, 0]
 
 
 def test_each_coordinate_has_its_own_brownian_path():

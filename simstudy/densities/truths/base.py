@@ -11,6 +11,7 @@ from pydantic import BaseModel, BeforeValidator, Field, model_validator
 
 from simstudy.arrays import as_rows
 from simstudy.contracts import Array, Options
+from simstudy.densities.truths.smoothness import Smoothness
 from simstudy.errors import suggest
 
 T = TypeVar("T")
@@ -95,6 +96,12 @@ class CubeDensity(Family, Exact):
     @abstractmethod
     def _pdf(self, columns: Array) -> Array:
         """The density at points that lie in the cube."""
+
+    @abstractmethod
+    def regularity(self) -> Smoothness: ...
+
+    def theoretical_rates(self) -> dict[str, float]:
+        return self.regularity().rates(self.dimension)
 
     def pdf(self, x: ArrayLike) -> Array:
         """Map points (n, d) to densities (n,): 0 outside the cube, NaN at a point with a NaN."""

@@ -25,6 +25,7 @@ from simstudy.densities.truths.base import (
     repeated,
 )
 from simstudy.densities.truths.margins import Brownian, Factor, Margin, Ramp, Uniform, check_paths
+from simstudy.densities.truths.smoothness import Smoothness, roughest
 
 _SUMMARIES: dict[str, Callable[..., Array]] = {
     "mean": np.mean,
@@ -55,6 +56,9 @@ class Mixing(Part):
         x = h.ppf(np.where(mirrored, u, u - s) / np.where(mirrored, s, 1 - s))
         return np.where(mirrored, 1 - x, x)
 
+    def regularity(self) -> Smoothness:
+        return self.h.regularity()
+
 
 class Shifting(Part):
     """h, squeezed onto an interval of length 1 - shift that starts at shift * s."""
@@ -72,6 +76,11 @@ class Shifting(Part):
 
     def draw(self, h: Factor, u: Array, s: Array) -> Array:
         return self.shift * s + (1 - self.shift) * h.ppf(u)
+
+    def regularity(self) -> Smoothness:
+        """A shift moves the ends of h inside the cube."""
+        own = self.h.regularity()
+        return Smoothness(min(own), own.edge) if self.shift else own
 
 
 _Conditional = Mixing | Shifting
@@ -119,6 +128,13 @@ class _Network(CubeDensity):
         return [
             _Node(j, graph[j], conditionals[j], margins[j].at(j, self.dimension)) for j in order
         ]
+
+    def regularity(self) -> Smoothness:
+        inside, edge = roughest(
+            (node.conditional if node.parents else self.root).regularity() for node in self._nodes
+        )
+        kinked = self.summary in ("min", "max") and any(len(n.parents) > 1 for n in self._nodes)
+        return Smoothness(min(inside, 1.0) if kinked else inside, edge)
 
     def _summarise(self, columns: Array, parents: list[int]) -> Array:
         if len(parents) == 1:

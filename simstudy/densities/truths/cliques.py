@@ -15,8 +15,9 @@ from pydantic import Field, field_validator, model_validator
 from simstudy.contracts import Array
 from simstudy.densities.truths.base import Group, Listed, by_name
 from simstudy.densities.truths.bernstein import MAX_DEGREE, Polynomial, Product, elimination_order
-from simstudy.densities.truths.copulas import Coupled, Margins, Theta
+from simstudy.densities.truths.copulas import Coupled, Margins
 from simstudy.densities.truths.margins import Uniform
+from simstudy.densities.truths.pairs import Theta
 
 
 class _Potential(Group):

@@ -1,7 +1,6 @@
 """Densities f(x) = c(F_0(x_0), ..., F_{d-1}(x_{d-1})) f_0(x_0) ... f_{d-1}(x_{d-1}).
 
-Every copula here is of Farlie-Gumbel-Morgenstern (FGM) type. Given the others, one coordinate then
-has the density 1 + tilt (1 - 2u), whose CDF is inverted in closed form.
+In every copula here, a coordinate's CDF given the earlier ones is inverted in closed form.
 """
 
 from abc import abstractmethod
@@ -15,8 +14,9 @@ from pydantic import Field, model_validator
 from simstudy.contracts import Array
 from simstudy.densities.truths.base import CubeDensity, Group, Listed, repeated
 from simstudy.densities.truths.margins import Factor, Margin, Tilted, Uniform, check_paths
+from simstudy.densities.truths.pairs import FGMPair, Pair, Theta
+from simstudy.densities.truths.smoothness import Smoothness, roughest
 
-Theta = Annotated[float, Field(ge=-1, le=1)]
 Margins = Annotated[tuple[Margin, ...], Listed]
 
 _MAX_CORNER_COORDINATES = 20
@@ -45,6 +45,10 @@ class Coupled(CubeDensity):
     def _factors(self) -> list[Factor]:
         margins = repeated(self.margins, self.dimension, "margins")
         return [margin.at(j, self.dimension) for j, margin in enumerate(margins)]
+
+    def regularity(self) -> Smoothness:
+        """That of the margins, if c is analytic."""
+        return roughest(margin.regularity() for margin in self.margins)
 
     def _product(self, columns: Array) -> Array:
         values = np.ones(columns.shape[1])
@@ -78,18 +82,21 @@ class Independent(Coupled):
 
 
 class _Vine(Coupled):
-    """A vine with the pair copulas 1 + theta (1 - 2u) (1 - 2v), built one coordinate at a time.
+    """A simplified vine of pair copulas, built one coordinate at a time.
 
     Coordinate j meets one earlier coordinate in each tree k = 0, 1, ... `partners[k]` is that
     coordinate's CDF given the k between them, and `own[k]` is the same CDF of coordinate j.
     """
 
-    trees: Annotated[tuple[Annotated[tuple[Theta, ...], Listed], ...], Listed] = ((0.5,),)
-    """For each tree, one theta in [-1, 1] for all its edges, or a list of them."""
+    trees: Annotated[tuple[Annotated[tuple[Pair, ...], Listed], ...], Listed] = (
+        (FGMPair(name="fgm", theta=0.5),),
+    )
+    """For each tree, a pair or a list of them: {name: frank, theta: 4}, gaussian, clayton or fgm.
+    A plain number is the theta of an FGM pair."""
 
     @abstractmethod
     def _next_partners(
-        self, partners: list[Array], own: list[Array], thetas: list[float]
+        self, partners: list[Array], own: list[Array], pairs: list[Pair]
     ) -> list[Array]:
         """The partners of coordinate j + 1, from those of coordinate j."""
 
@@ -99,12 +106,17 @@ class _Vine(Coupled):
             raise ValueError(
                 f"{len(self.trees)} trees need a dimension of at least {len(self.trees) + 1}"
             )
-        _ = self._thetas
+        _ = self._pairs
         return self
 
+    def regularity(self) -> Smoothness:
+        if all(pair.bounded or not pair.theta for tree in self.trees for pair in tree):
+            return super().regularity()
+        return Smoothness(0.0)
+
     @cached_property
-    def _thetas(self) -> list[list[float]]:
-        """For each coordinate, the theta of its edge to an earlier one in each tree."""
+    def _pairs(self) -> list[list[Pair]]:
+        """For each coordinate, the copula of its edge to an earlier one in each tree."""
         d = self.dimension
         trees = [
             repeated(tree, d - 1 - k, f"tree {k}", "edges in it")
@@ -115,44 +127,44 @@ class _Vine(Coupled):
     def _coupling(self, u: Array) -> Array:
         values = np.ones(u.shape[1])
         partners: list[Array] = []
-        for j, thetas in enumerate(self._thetas):
+        for j, pairs in enumerate(self._pairs):
             own = [u[j]]
-            for theta, partner in zip(thetas, partners, strict=True):
-                pair = Tilted(theta * (1 - 2 * partner))
-                values *= pair.pdf(own[-1])
-                own.append(pair.cdf(own[-1]))
-            partners = self._next_partners(partners, own, thetas)
+            for pair, partner in zip(pairs, partners, strict=True):
+                law = pair.given(partner)
+                values *= law.pdf(own[-1])
+                own.append(law.cdf(own[-1]))
+            partners = self._next_partners(partners, own, pairs)
         return values
 
     def _sample_coupling(self, n: int, rng: Generator) -> Array:
         u = self._uniform(n, rng)
         partners: list[Array] = []
-        for j, thetas in enumerate(self._thetas):
+        for j, pairs in enumerate(self._pairs):
             own = [u[j].copy()]
-            for theta, partner in zip(thetas[::-1], partners[::-1], strict=True):
-                own.insert(0, Tilted(theta * (1 - 2 * partner)).ppf(own[0]))
+            for pair, partner in zip(pairs[::-1], partners[::-1], strict=True):
+                own.insert(0, pair.given(partner).ppf(own[0]))
             u[j] = own[0]
-            partners = self._next_partners(partners, own, thetas)
+            partners = self._next_partners(partners, own, pairs)
         return u
 
 
 class CVine(_Vine):
-    """A C-vine with FGM pairs: tree k joins coordinate k to each later one, given 0, ..., k - 1."""
+    """A C-vine copula: tree k joins coordinate k to each later one, given 0, ..., k - 1."""
 
     def _next_partners(
-        self, partners: list[Array], own: list[Array], thetas: list[float]
+        self, partners: list[Array], own: list[Array], pairs: list[Pair]
     ) -> list[Array]:
         return [*partners, own[-1]][: len(self.trees)]
 
 
 class DVine(_Vine):
-    """A D-vine with FGM pairs: tree k joins coordinates i and i + k + 1, given those between."""
+    """A D-vine copula: tree k joins coordinates i and i + k + 1, given those between."""
 
     def _next_partners(
-        self, partners: list[Array], own: list[Array], thetas: list[float]
+        self, partners: list[Array], own: list[Array], pairs: list[Pair]
     ) -> list[Array]:
         levels = range(min(len(partners), len(self.trees) - 1))
-        return [own[0], *(Tilted(thetas[k] * (1 - 2 * own[k])).cdf(partners[k]) for k in levels)]
+        return [own[0], *(pairs[k].given(own[k]).cdf(partners[k]) for k in levels)]
 
 
 class Term(Group):
@@ -165,7 +177,7 @@ class Term(Group):
 
 
 class FGM(Coupled):
-    """The d-variate FGM copula: 1 + a sum of terms theta_I prod_{j in I} (1 - 2 u_j)."""
+    """The Farlie-Gumbel-Morgenstern copula, 1 + a sum of theta_I prod_{j in I} (1 - 2 u_j)."""
 
     terms: Annotated[tuple[Term, ...], Listed] = (Term(coordinates=(0, 1), theta=1),)
     """Each as {coordinates: [0, 1, 2], theta: 0.5}; `step: k` repeats it k coordinates further."""

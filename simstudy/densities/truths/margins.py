@@ -6,6 +6,7 @@ A config names a `Margin`; `at(coordinate, dimension)` turns it into a `Factor`,
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
+from math import inf
 from typing import Annotated, Any, Literal, Protocol, Self
 
 import numpy as np
@@ -13,10 +14,12 @@ from pydantic import Field, NonNegativeFloat, model_validator
 
 from simstudy.contracts import Array
 from simstudy.densities.truths.base import Part, by_name
+from simstudy.densities.truths.smoothness import Smoothness
 
 PATH_SEED = 15252
 PATH_STEPS = 2**21
 MAX_PATHS = 64  # each takes 18 MB
+_OCTAVES = 16
 
 
 class Factor(Protocol):
@@ -158,7 +161,22 @@ def _brownian(path_seed: int, coordinate: int, tapered: bool) -> Factor:
     return _through(heights)
 
 
-class Uniform(Part):
+@lru_cache(maxsize=8)
+def _weierstrass(smoothness: float, amplitude: float) -> Factor:
+    """Four knots resolve the shortest wave."""
+    t = np.linspace(0, 1, 2 ** (_OCTAVES + 2) + 1)
+    weights = 2.0 ** (-smoothness * np.arange(_OCTAVES))
+    waves = sum(w * np.cos(2 ** (k + 2) * np.pi * t) for k, w in enumerate(weights / weights.sum()))
+    return _through((4 * t * (1 - t)) ** smoothness * np.maximum(1 + amplitude * waves, 0))
+
+
+class _Margin(Part):
+    def regularity(self) -> Smoothness:
+        """Unless a margin says otherwise, it is analytic and does not vanish at both ends."""
+        return Smoothness()
+
+
+class Uniform(_Margin):
     """The constant 1."""
 
     name: Literal["uniform"]
@@ -167,7 +185,7 @@ class Uniform(Part):
         return Tilted(0.0)
 
 
-class Ramp(Part):
+class Ramp(_Margin):
     """1 + slope (2x - 1)."""
 
     name: Literal["ramp"]
@@ -178,7 +196,7 @@ class Ramp(Part):
         return Tilted(-1 / dimension if self.slope is None else -self.slope)
 
 
-class Cusp(Part):
+class Cusp(_Margin):
     """Square-root cusps at 1/4 and 3/4, of height 1/(2d): the margin of the paper's copula."""
 
     name: Literal["cusp"]
@@ -186,8 +204,11 @@ class Cusp(Part):
     def at(self, coordinate: int, dimension: int) -> Factor:
         return Cusps(dimension)
 
+    def regularity(self) -> Smoothness:
+        return Smoothness(1 / 2)
 
-class Brownian(Part):
+
+class Brownian(_Margin):
     """exp(B(x)) (`rough`) or exp(B(x)) x (1 - x) (`bump`). Each coordinate has its own path B."""
 
     name: Literal["rough", "bump"]
@@ -197,8 +218,31 @@ class Brownian(Part):
     def at(self, coordinate: int, dimension: int) -> Factor:
         return Lazy(_brownian, self.path_seed, coordinate, self.name == "bump")
 
+    def regularity(self) -> Smoothness:
+        return Smoothness(1 / 2, edge=float(self.name == "bump"))
 
-class Linear(Part):
+
+class Holder(_Margin):
+    """(x (1 - x))^s (1 + amplitude W(x)), which has the Hölder exponent s on the whole line.
+
+    W is Weierstrass's sum of 2^(-ks) cos(2 pi 2^k x) over k >= 1, scaled to a maximum of 1. It is
+    equally rough everywhere, so the exponent rules integrated errors too, as a cusp's does not.
+    """
+
+    name: Literal["holder"]
+    smoothness: float = Field(1.0, gt=0, le=100)
+    """The exponent s."""
+    amplitude: float = Field(0.5, gt=0, le=1)
+    """The size of the rough part."""
+
+    def at(self, coordinate: int, dimension: int) -> Factor:
+        return Lazy(_weierstrass, self.smoothness, self.amplitude)
+
+    def regularity(self) -> Smoothness:
+        return Smoothness(self.smoothness, self.smoothness)
+
+
+class Linear(_Margin):
     """Straight lines through given heights, scaled to mass 1."""
 
     name: Literal["linear"]
@@ -215,8 +259,12 @@ class Linear(Part):
         top = max(self.heights)
         return Lazy(_through, tuple(height / top for height in self.heights))
 
+    def regularity(self) -> Smoothness:
+        first, *inner, last = self.heights
+        return Smoothness(1.0 if inner else inf, edge=float(first == last == 0))
 
-class Normal(Part):
+
+class Normal(_Margin):
     """A normal density, cut to [0, 1] and scaled to mass 1."""
 
     name: Literal["normal"]
@@ -229,7 +277,7 @@ class Normal(Part):
         return Lazy(TruncatedNormal, self.mean, self.sd)
 
 
-class Beta(Part):
+class Beta(_Margin):
     """x^(a - 1) (1 - x)^(b - 1), scaled to mass 1. With a, b >= 1 it is bounded."""
 
     name: Literal["beta"]
@@ -241,9 +289,13 @@ class Beta(Part):
     def at(self, coordinate: int, dimension: int) -> Factor:
         return Lazy(BetaFactor, self.a, self.b)
 
+    def regularity(self) -> Smoothness:
+        powers = self.a - 1, self.b - 1
+        return Smoothness(min(power if power % 1 else inf for power in powers), min(powers))
 
-_Margin = Uniform | Ramp | Cusp | Brownian | Linear | Normal | Beta
-Margin = Annotated[_Margin, Field(discriminator="name"), by_name(_Margin, "margin")]
+
+_Margins = Uniform | Ramp | Cusp | Brownian | Holder | Linear | Normal | Beta
+Margin = Annotated[_Margins, Field(discriminator="name"), by_name(_Margins, "margin")]
 
 
 def check_paths(margins: Iterable[Margin]) -> None:

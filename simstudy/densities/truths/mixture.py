@@ -12,7 +12,8 @@ from simstudy.arrays import as_rows
 from simstudy.contracts import Array, Nested, Options
 from simstudy.densities.kind import DensityTarget
 from simstudy.densities.support import inside
-from simstudy.densities.truths.base import Listed, shares
+from simstudy.densities.truths.base import CubeDensity, Listed, shares
+from simstudy.densities.truths.smoothness import Smoothness, roughest
 
 
 class Mixture(Options):
@@ -51,6 +52,17 @@ class Mixture(Options):
         low, high = ends.min(axis=0), ends.max(axis=0)
         is_cube = (low == 0).all() and (high == 1).all()
         return None if is_cube and any(p.bounds is None for p in self._parts) else (low, high)
+
+    def regularity(self) -> Smoothness:
+        """The roughest component sets the rates (Bos and Schmidt-Hieber, Theorem 4.5)."""
+        return roughest(
+            part.regularity() if isinstance(part, CubeDensity | Mixture) else Smoothness(0.0)
+            for part, share in zip(self.components, self._shares, strict=True)
+            if share
+        )
+
+    def theoretical_rates(self) -> dict[str, float]:
+        return self.regularity().rates(self.dimension)
 
     def pdf(self, x: ArrayLike) -> Array:
         """Map points (n, d) to densities (n,): NaN at a point with a NaN."""

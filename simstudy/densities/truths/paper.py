@@ -13,6 +13,8 @@ from simstudy.densities.truths.base import CubeDensity
 from simstudy.densities.truths.bayesian import BayesianNetwork, Mixing, Shifting
 from simstudy.densities.truths.copulas import DVine
 from simstudy.densities.truths.margins import PATH_SEED, Brownian, Cusp, Cusps, check_paths
+from simstudy.densities.truths.pairs import FGMPair
+from simstudy.densities.truths.smoothness import Smoothness
 
 
 class _Named(CubeDensity):
@@ -30,13 +32,8 @@ class _Named(CubeDensity):
     def _sample(self, n: int, rng: Generator) -> Array:
         return self.family._sample(n, rng)
 
-    def theoretical_rates(self) -> dict[str, float]:
-        """Exponents of the squared error in n, up to logarithms. All five have smoothness 1/2."""
-        return {
-            "compositional rate (formula 3.4)": -1 / 2,
-            "kernel step (Theorem 3.4)": -1 / self.dimension,
-            "KDE at smoothness 1/2": -1 / (self.dimension + 1),
-        }
+    def regularity(self) -> Smoothness:
+        return self.family.regularity()
 
 
 class _NamedNetwork(_Named):
@@ -105,7 +102,8 @@ class Copula(_Named):
     def _build(self) -> CubeDensity:
         d = self.dimension
         thetas = tuple(0.01 if 2 * i == d - 2 else -1 + 2 * i / (d - 2) for i in range(d - 1))
-        return DVine(dimension=d, margins=(Cusp(name="cusp"),), trees=(thetas,))
+        pairs = tuple(FGMPair(name="fgm", theta=theta) for theta in thetas)
+        return DVine(dimension=d, margins=(Cusp(name="cusp"),), trees=(pairs,))
 
     def report_curves(self) -> dict[str, tuple[Array, Array]]:
         """The margin, with points on both cusps."""
