@@ -3,11 +3,11 @@
 Pool n points from the sampler with n from a known density q. If the sampler follows the pdf f, a
 point x of the pool came from the sampler with probability p(x) = f(x) / (f(x) + q(x)). So the
 residuals, 1 - p for the sampler's points and -p for the others, have mean 0 against any function of
-x. They lie in [-1, 1] whatever f is, so the tests keep their level however badly q fits.
+x. They lie in [-1, 1] whatever f is, so the tests keep their level however badly q fits. A bad
+fit costs power, so a density passes only if the pool also rules out a wrong mass.
 """
 
-import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from itertools import combinations
 
 import numpy as np
@@ -24,6 +24,9 @@ _POINTS = 2**17
 _PILOT = 8000
 _ALL_PAIRS = 12  # the greatest dimension in which every product of four coordinates is tested
 _Z = 7.0  # a normal variable lies this far out with probability 3e-12
+_TOLERANCE = 0.02  # a density passes when a mass that is this far from 1 is ruled out,
+_Z_PASS = 5.0  # by this many standard deviations
+_ROUNDS = 16  # pools that may be drawn to decide that
 
 Finding = tuple[float, str]
 """A statistic over its critical value, and what is wrong if that exceeds 1."""
@@ -60,30 +63,18 @@ def _disagreement(truth: DensityTarget, pilot: Array, rng: Generator) -> Iterato
         box = np.array([pilot.min(axis=0), pilot.max(axis=0)])
     proposal = Proposal(Support(box, pilot), pilot, rng)
     n = min(_POINTS, 2**23 // truth.dimension)
-    x = np.concatenate([truth.sample(n, rng), proposal.sample(n, rng)])
-    log_q, ranks = proposal.evaluate(x)
-    f = truth.pdf(x)
-    log_odds = np.where(f > 0, np.log(np.maximum(f, 1e-320)) - log_q, -np.inf)
-    drawn = np.arange(2 * n) < n
+    ranks, log_f, log_odds = _pool(truth, proposal, n, rng)
 
-    # The mass that balances the residuals (Bennett's acceptance ratio). With it divided out, the
-    # other tests see the pdf's shape alone.
-    log_odds = np.clip(log_odds, -700, 700)
-    log_mass = brentq(lambda c: n - expit(log_odds - c).sum(), -750, 750, xtol=1e-6)
-    p = expit(log_odds - log_mass)
-    residuals = drawn - p
+    # With the mass divided out, these tests see the pdf's shape alone.
+    p = expit(log_odds - _log_mass(log_odds)).ravel()
+    residuals = (np.arange(2 * n) < n) - p
     excess, fault = max(
-        *_bin_findings(residuals, ranks, f, p), _product_finding(residuals, 2 * ranks - 1)
+        *_bin_findings(residuals, ranks, log_f, p), _product_finding(residuals, 2 * ranks - 1)
     )
     if excess > 1:
         yield f"sampler and pdf disagree {fault}"
-    elif _mass_excess(drawn - expit(log_odds)) > 1:
-        yield f"the pdf has a total mass of about {np.exp(log_mass):.3g}, not 1"
-    elif np.abs(residuals).sum() < 2000:
-        warnings.warn(
-            f"{truth.title} is too concentrated for a sharp test of its sampler and its mass",
-            stacklevel=2,
-        )
+    else:
+        yield from _wrong_mass(log_odds, lambda: _pool(truth, proposal, n, rng)[2])
 
     centred = ranks[:n] - ranks[:n].mean(axis=0)
     lagged = centred[1:] * centred[:-1]
@@ -91,23 +82,66 @@ def _disagreement(truth: DensityTarget, pilot: Array, rng: Generator) -> Iterato
         yield "successive points of a sample are correlated: shuffle them, or draw independently"
 
 
-def _excess(total: Array, variance: Array) -> Array:
-    """A sum of terms in [-1, 1], over its critical value.
+def _pool(
+    truth: DensityTarget, proposal: Proposal, n: int, rng: Generator
+) -> tuple[Array, Array, Array]:
+    """The points' ranks, log f at them, and log(f/q) in a row for each half of the pool."""
+    x = np.concatenate([truth.sample(n, rng), proposal.sample(n, rng)])
+    log_q, ranks = proposal.evaluate(x)
+    with np.errstate(divide="ignore"):
+        log_f = np.maximum(np.log(truth.pdf(x)), -1e300)
+    return ranks, log_f, np.clip(log_f - log_q, -700, 700).reshape(2, n)
+
+
+def _log_mass(log_odds: Array) -> float:
+    """The mass that balances the residuals (Bennett's acceptance ratio)."""
+    n = log_odds.shape[1]
+    return float(brentq(lambda c: n - expit(log_odds - c).sum(), -750, 750, xtol=1e-6))
+
+
+def _wrong_mass(log_odds: Array, more: Callable[[], Array]) -> Iterator[str]:
+    """Draw pools until the mass is known to differ from 1, or to be within the tolerance of it."""
+    for rounds in range(1, _ROUNDS + 1):
+        if abs(_surplus(log_odds, 1.0, _Z)) > 1:
+            yield f"the pdf has a total mass of about {np.exp(_log_mass(log_odds)):.3g}, not 1"
+            return
+        low, high = (_surplus(log_odds, 1 + side * _TOLERANCE, _Z_PASS) for side in (-1, 1))
+        if low > 1 and high < -1:
+            return
+        # The gap must pass 2, and grows about like the root of the number of points.
+        if rounds == _ROUNDS or (low - high) * np.sqrt(_ROUNDS / rounds) < 1.5:
+            break
+        log_odds = np.hstack([log_odds, more()])
+    yield (
+        "could not be tested: the density is too concentrated to tell whether its mass is within "
+        f"{_TOLERANCE:.0%} of 1, or whether the sampler follows it. Check it in fewer dimensions, "
+        "or with milder parameters"
+    )
+
+
+def _surplus(log_odds: Array, mass: float, z: float) -> float:
+    """The evidence for more than this mass, or if negative for less, over its critical value."""
+    p = expit(log_odds - np.log(mass))
+    n = p.shape[1]
+    # The two halves have fixed sizes, so only the spread within each counts.
+    return float((p.sum() - n) / _critical(n * p.var(axis=1).sum(), z))
+
+
+def _critical(variance: Array, z: float = _Z) -> Array:
+    """The critical value for a sum of terms in [-1, 1].
 
     The constant is Bernstein's allowance for sums of few terms, which are not yet normal.
     """
-    return np.abs(total) / (_Z * np.sqrt(variance) + _Z**2 / 3)
+    return z * np.sqrt(variance) + z * z / 3
 
 
-def _mass_excess(residuals: Array) -> float:
-    # The two halves have fixed sizes, so only the spread within each counts.
-    halves = residuals.reshape(2, -1)
-    return float(_excess(residuals.sum(), halves.shape[1] * halves.var(axis=1).sum()))
+def _excess(total: Array, variance: Array) -> Array:
+    return np.abs(total) / _critical(variance)
 
 
-def _bin_findings(residuals: Array, ranks: Array, f: Array, p: Array) -> Iterator[Finding]:
+def _bin_findings(residuals: Array, ranks: Array, log_f: Array, p: Array) -> Iterator[Finding]:
     """Test bins of each coordinate, and of f and p, which show detail of the pdf at any scale."""
-    heights = np.searchsorted(np.quantile(f, np.arange(1, 256) / 256), f) / 256
+    heights = np.searchsorted(np.quantile(log_f, np.arange(1, 256) / 256), log_f) / 256
     places = [(f"in the margin of coordinate {j}", u) for j, u in enumerate(ranks.T)]
     places += [("on the height of the density", u) for u in (heights, p)]
     for fault, u in places:

@@ -12,7 +12,7 @@ from simstudy.contracts import Array
 from simstudy.densities.support import Support
 
 _LEVELS = ndtr(np.r_[-np.inf, np.linspace(-3.5, 3.5, 29), np.inf])
-_COMPONENTS = 8
+_MIXTURES = [(1, "diag"), (1, "full"), (8, "full")]
 _DEFENSIVE = 0.1
 
 
@@ -28,12 +28,18 @@ class Proposal:
         edges = np.quantile(support.to_cube(pilot), _LEVELS, axis=0).T
         edges[:, 0], edges[:, -1] = 0, 1
         self._edges = edges + 1e-9 * (_LEVELS - edges)  # no bin is empty of width, even with ties
-        self._mixture = GaussianMixture(
-            _COMPONENTS, reg_covar=1e-4, max_iter=15, random_state=rng.integers(2**32)
-        )
+        z, seed = _normal_scores(self._ranks(pilot)[0]), rng.integers(2**32)
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", ConvergenceWarning)  # a poor fit only costs power
-            self._mixture.fit(_normal_scores(self._ranks(pilot)[0]))
+            fits = [
+                GaussianMixture(
+                    count, covariance_type=kind, reg_covar=1e-4, max_iter=15, random_state=seed
+                ).fit(z)
+                for count, kind in _MIXTURES
+                if count == 1 or count * z.shape[1] ** 2 < 4 * len(z)
+            ]
+        # In many dimensions, a rich model's noise costs more power than its detail gains.
+        self._mixture = min(fits, key=lambda mixture: mixture.aic(z))
 
     def _ranks(self, x: Array) -> tuple[Array, Array]:
         """The margins' CDFs at x, and the log of the product of their densities."""

@@ -119,7 +119,7 @@ def test_densities_off_the_cube_or_unbounded(law, pdf, support, declared):
     assert "total mass of about 1.1," in run(1.1)[0]
 
 
-def test_a_density_too_thin_to_test_gives_a_warning_and_no_false_alarm():
+def test_a_density_too_thin_to_test_is_neither_passed_nor_accused():
     width = 1e-5  # of 100 stripes
 
     def sample(n, rng):
@@ -128,5 +128,26 @@ def test_a_density_too_thin_to_test_gives_a_warning_and_no_false_alarm():
     def pdf(x):
         return ((x * 100 + 1e-12) % 1 <= width + 2e-12).all(axis=1) / width**2
 
-    with pytest.warns(UserWarning, match="too concentrated"):
-        assert problems(2, pdf, sample) == []
+    (found,) = problems(2, pdf, sample)
+
+    assert found.startswith("could not be tested: ")
+
+
+@pytest.mark.parametrize(
+    ("width", "verdict"), [(0.9, "total mass of about 1.02"), (0.5, "could not be tested")]
+)
+def test_two_percent_too_much_mass_in_a_concentrated_density_never_passes(width, verdict):
+    """Each of 12 coordinates lies in a band that winds seven times with the one before it."""
+
+    def sample(n, rng):
+        x = rng.random((n, 12))
+        for j in range(1, 12):
+            x[:, j] = (7 * x[:, j - 1] + width * x[:, j]) % 1
+        return x
+
+    def pdf(x):
+        return 1.02 * ((x[:, 1:] - 7 * x[:, :-1]) % 1 <= width).all(axis=1) / width**11
+
+    (found,) = problems(12, pdf, sample)
+
+    assert verdict in found
