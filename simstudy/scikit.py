@@ -30,6 +30,19 @@ def is_scikit_learn(method: Any) -> bool:
     )
 
 
+def estimator_type(estimator: Any) -> str | None:
+    """What an estimator says that it is, such as "regressor"; a user's own need not say."""
+    from sklearn.utils import get_tags
+
+    return get_tags(estimator).estimator_type if hasattr(estimator, "__sklearn_tags__") else None
+
+
+def transforms_first(estimator: Any) -> bool:
+    """Whether it is, or holds, a Pipeline with a step before the last."""
+    parts = [estimator, *estimator.get_params().values()]
+    return any(hasattr(part, "named_steps") and len(part.steps) > 1 for part in parts)
+
+
 @dataclass(frozen=True)
 class ScikitLearnMethod:
     """An estimator as a method. `Kind.adapt` makes it."""

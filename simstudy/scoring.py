@@ -17,6 +17,10 @@ from simstudy.scikit import ScikitLearnMethod
 
 KEPT_BYTES = 2**28
 """A scorer's blocks beyond this much memory are drawn again at each pass."""
+HEAVY = 0.7
+"""Past this tail index, a mean converges too slowly for any practical number of points."""
+IMPRECISE = 0.03
+"""A relative standard error from the test points that a light tail soon falls below."""
 
 Loss = Callable[[Array, Array], ArrayLike]
 """Maps an estimate's values at n points, and the truth's, to n losses."""
@@ -38,6 +42,26 @@ def checked(result: Any, shape: tuple[int, ...], source: str) -> Array:
 def dot(a: Array, b: Array) -> float:
     """The inner product without BLAS, whose sums depend on its number of threads."""
     return float(np.einsum("i,i", a, b))
+
+
+def off_zero(terms: Array, scale: float) -> bool:
+    """Whether the mean lies over 6 standard errors from 0, and beyond rounding at this scale."""
+    return bool(abs(terms.mean()) > 6 * terms.std() / np.sqrt(len(terms)) + 1e-9 * scale)
+
+
+def is_heavy(losses: Array, errors: Array, tails: Array) -> bool:
+    """Whether a few test points rule a risk, given a column, its `_se` and `_tail` by replicate.
+
+    The tail must be heavy, and all replicates' points together must leave the risk imprecise. The
+    index alone would not do: among a few hundred points, many a tail looks heavy that ends just
+    beyond them.
+    """
+    known = np.isfinite(losses) & np.isfinite(errors) & np.isfinite(tails) & (losses > 0)
+    if not known.any():
+        return False
+    total = losses[np.isfinite(losses)].sum()
+    tail = np.average(tails[known], weights=losses[known])
+    return bool(tail > HEAVY and np.linalg.norm(errors[known] / total) > IMPRECISE)
 
 
 @dataclass

@@ -11,7 +11,7 @@ from simstudy.chaos.kernels import ridge_integrals
 from simstudy.chaos.kind import FunctionalTarget
 from simstudy.chaos.paths import as_paths, check_brownian, recover
 from simstudy.contracts import Array
-from simstudy.regressions.responses import off_zero
+from simstudy.scoring import off_zero
 
 _ORDERS = range(1, 5)
 

@@ -15,10 +15,11 @@ from numpy.random import Generator
 from scipy.optimize import brentq
 from scipy.special import expit
 
+from simstudy.arrays import inside_cube
 from simstudy.contracts import Array
 from simstudy.densities.kind import DensityTarget
 from simstudy.densities.proposal import Proposal
-from simstudy.densities.support import Support, inside
+from simstudy.densities.support import Support
 
 _POINTS = 2**17
 _PILOT = 8000
@@ -59,7 +60,7 @@ def _misbehaviour(truth: DensityTarget, pilot: Array, rng: Generator) -> Iterato
 
 def _disagreement(truth: DensityTarget, pilot: Array, rng: Generator) -> Iterator[str]:
     box = truth.box
-    if not inside(pilot, box).all():  # no support is declared: trust the pdf only near the draws
+    if truth.bounds is None and not inside_cube(pilot).all():  # trust the pdf only near the draws
         box = np.array([pilot.min(axis=0), pilot.max(axis=0)])
     proposal = Proposal(Support(box, pilot), pilot, rng)
     n = min(_POINTS, 2**23 // truth.dimension)

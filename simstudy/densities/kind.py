@@ -9,14 +9,22 @@ import numpy as np
 from numpy.random import Generator
 
 from simstudy import networks
+from simstudy.arrays import inside
 from simstudy.contracts import Array, Density, Kind, Method, Metric, Sample, Streams
 from simstudy.densities import methods, truths
-from simstudy.densities.metrics import INTEGRALS, DensityPoints, DensityTally, integral_named
-from simstudy.densities.support import Support, inside
+from simstudy.densities.cube import is_unit, unit_box
+from simstudy.densities.metrics import (
+    INTEGRALS,
+    DensityPoints,
+    DensityTally,
+    integral_named,
+    logs_of,
+)
+from simstudy.densities.support import Support
 from simstudy.densities.truths.distributions import from_scipy
 from simstudy.portraits import views
-from simstudy.scikit import ScikitLearnMethod
-from simstudy.scoring import Moments, PointKind, Points, Source, Tally, View, checked
+from simstudy.scikit import ScikitLearnMethod, estimator_type, transforms_first
+from simstudy.scoring import Moments, PointKind, Points, Source, Tally, View, checked, off_zero
 
 PILOT = 1000
 """Points that show where a density lies."""
@@ -27,7 +35,10 @@ class _ScikitLearnDensity:
     model: Any
 
     def pdf(self, x: Array) -> Array:
-        return np.exp(self.model.score_samples(x))
+        return np.exp(self.log_pdf(x))
+
+    def log_pdf(self, x: Array) -> Array:
+        return np.asarray(self.model.score_samples(x))
 
 
 class DensityTarget(PointKind):
@@ -49,9 +60,15 @@ class DensityTarget(PointKind):
 
     @classmethod
     def adapt(cls, estimator: Any) -> Method:
+        name = type(estimator).__name__
+        if estimator_type(estimator) == "outlier_detector":
+            raise ValueError(f"{name} is an outlier detector: its scores are no log densities")
         if not hasattr(estimator, "score_samples"):
+            raise ValueError(f"{name} has no score_samples, so it estimates no density")
+        if transforms_first(estimator):
             raise ValueError(
-                f"{type(estimator).__name__} has no score_samples, so it estimates no density"
+                "a Pipeline gives the density of the transformed points, not of the sample. "
+                "Write a method that multiplies it by the transformation's Jacobian"
             )
         return ScikitLearnMethod(estimator, cls.name, _ScikitLearnDensity)
 
@@ -95,18 +112,19 @@ class DensityTarget(PointKind):
         """A sample that is always the same."""
         return self.sample(PILOT, np.random.default_rng(0))
 
-    @property
+    @cached_property
     def box(self) -> Array:
-        """The declared support, or else the unit cube."""
-        cube = np.repeat([[0.0], [1.0]], self.dimension, axis=1)
-        return cube if self.bounds is None else self.bounds
+        """The declared support; or else the unit cube if it holds the pilot, and otherwise R^d."""
+        if self.bounds is not None:
+            return self.bounds
+        cube = unit_box(self.dimension)
+        return cube if inside(self.pilot, cube).all() else np.where(cube, np.inf, -np.inf)
 
     def require_inside(self, x: Array) -> None:
-        if not inside(x, self.box).all():
-            where = "the unit cube" if self.bounds is None else "its declared support"
+        if self.bounds is not None and not inside(x, self.bounds).all():
             raise ValueError(
-                f"{self.title}.sample drew points outside {where}. Give the class an attribute "
-                "`support = (low, high)` that holds them; the ends may be infinite"
+                f"{self.title}.sample drew points outside its declared support. Give the class an "
+                "attribute `support = (low, high)` that holds them; the ends may be infinite"
             )
 
     def sample(self, n: int, rng: Generator) -> Array:
@@ -122,15 +140,33 @@ class DensityTarget(PointKind):
             )
         return values
 
+    def log_pdf(self, x: Array) -> Array:
+        return logs_of(self.truth, x, self.pdf(x), self.title)
+
     def check_metrics(self, metrics: Sequence[str]) -> None:
-        """Refuse unknown metrics, and integrals over a cube that does not hold the density."""
-        if {*map(self.metric, metrics)} - {self.loss} and self.bounds is None:
-            self.require_inside(self.pilot)
+        """Refuse unknown metrics, and integrals over R^d of a formula for a part of it."""
+        integrals = {*map(self.metric, metrics)} - {self.loss}
+        if not integrals or self.bounds is not None or is_unit(self.box):
+            return
+        try:
+            with np.errstate(all="ignore"):
+                rng = np.random.default_rng(0)
+                sources = self.sources(metrics, lambda *_: rng).values()
+                f, r = (draw(4 * PILOT, rng).control for draw in sources)
+            if off_zero(f + r, 1):
+                raise ValueError("its mass there is not 1")
+        except ValueError as error:
+            raise ValueError(
+                f"{self.title} draws outside the unit cube, so the metrics integrate over all of "
+                f"R^d, but {error}. Give the class an attribute `support = (low, high)`"
+            ) from None
 
     def inform(self, method: Any) -> Any:
-        """A method that asks is told the declared support."""
-        asks = hasattr(method, "with_support") and self.bounds is not None
-        return method.with_support(self.box.copy()) if asks else method
+        """A method that asks is told the support. A cube that was only guessed is not told."""
+        known = hasattr(method, "with_support") and (
+            self.bounds is not None or not is_unit(self.box)
+        )
+        return method.with_support(self.box.copy()) if known else method
 
     def draw(self, n: int, rng: Generator) -> Sample:
         return (self.sample(n, rng),)
@@ -150,7 +186,8 @@ class DensityTarget(PointKind):
 
         def pooled(x: Array, from_truth: bool) -> Points:
             self.require_inside(x)
-            return DensityPoints.of(x, self.pdf(x), support().log_pdf(x), from_truth)
+            log_r = np.where(support().contains(x), support().log_pdf(x), -np.inf)
+            return DensityPoints.of(x, self.pdf(x), log_r, from_truth)
 
         return {
             "test": lambda n, rng: pooled(self.sample(n, rng), True),

@@ -15,10 +15,24 @@ import numpy as np
 
 from simstudy.contracts import Array, Columns
 from simstudy.densities.truths.base import choose
-from simstudy.scoring import Moments, PointKind, Points, Tally, dot
+from simstudy.scoring import Moments, PointKind, Points, Tally, checked, dot
 
 COLLAPSED = 1e-4
 """An estimate whose values at the test points have a smaller standard deviation is a constant."""
+
+
+def logs_of(density: Any, x: Array, values: Array, source: str) -> Array:
+    """log |values| of a density at x, from its `log_pdf`, if it has one, where they underflow."""
+    sizes = np.abs(values)
+    with np.errstate(divide="ignore"):
+        logs = np.log(sizes)
+    faint = sizes < 1e-290
+    if faint.any() and hasattr(density, "log_pdf"):
+        own = np.asarray(density.log_pdf(x[faint]))
+        zero = own == -inf
+        own = checked(np.where(zero, 0, own), (np.count_nonzero(faint),), f"{source}.log_pdf")
+        logs[faint] = np.where(zero, -inf, own)
+    return logs
 
 
 def _kullback_leibler(f: Array, g: Array) -> Array:
@@ -83,6 +97,11 @@ class DensityPoints(Points):
     def of(cls, x: Array, f: Array, log_r: Array, from_truth: bool) -> Self:
         return cls(x, f, from_truth=from_truth, inverse_q=2 / (f + np.exp(log_r)))
 
+    @property
+    def control(self) -> Array:
+        """f/q - 1, whose mean under q is 0."""
+        return self.truth * self.inverse_q - 1
+
 
 class DensityTally(Tally):
     """The running test error of one estimate, its spread and its integrals."""
@@ -104,7 +123,7 @@ class DensityTally(Tally):
 
     def _integrate(self, points: DensityPoints, g: Array) -> None:
         stratum = self._strata[points.from_truth]
-        control = points.truth * points.inverse_q - 1  # its mean under q is 0
+        control = points.control
         stratum.control.add(control)
         for metric, name in self._names.items():
             if metric in self._infinite:

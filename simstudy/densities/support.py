@@ -3,11 +3,8 @@
 import numpy as np
 from numpy.random import Generator
 
+from simstudy.arrays import inside
 from simstudy.contracts import Array
-
-
-def inside(x: Array, box: Array) -> Array:
-    return ((box[0] <= x) & (x <= box[1])).all(axis=1)
 
 
 class Support:

@@ -11,7 +11,8 @@ from numpy.random import Generator
 from pydantic import Field, NonNegativeFloat, model_validator
 
 from simstudy.contracts import Array, Kind, Method, Metric, Options, Sample
-from simstudy.scoring import Loss, PointKind, Points, checked
+from simstudy.scikit import estimator_type
+from simstudy.scoring import Loss, PointKind, Points, checked, off_zero
 
 
 class Noise(Options):
@@ -55,11 +56,6 @@ def exponent(metric: str) -> float:
     return float(match[1])
 
 
-def off_zero(terms: Array, scale: float) -> bool:
-    """Whether the mean lies over 6 standard errors from 0, and beyond rounding at this scale."""
-    return bool(abs(terms.mean()) > 6 * terms.std() / np.sqrt(len(terms)) + 1e-9 * scale)
-
-
 class ResponseKind(PointKind):
     """A truth with `value(x)` and, if it likes, the options of `Noise`, `mean` and `variance`."""
 
@@ -67,14 +63,8 @@ class ResponseKind(PointKind):
 
     @classmethod
     def adapt(cls, estimator: Any) -> Method:
-        from sklearn.base import BaseEstimator, is_regressor
-
-        if isinstance(estimator, BaseEstimator):
-            from sklearn.utils import get_tags
-
-            # A user's own regressor need not say what it is.
-            if get_tags(estimator).estimator_type and not is_regressor(estimator):
-                raise ValueError(f"{type(estimator).__name__} is no regressor")
+        if estimator_type(estimator) not in (None, "regressor"):
+            raise ValueError(f"{type(estimator).__name__} is no regressor")
         return super().adapt(estimator)
 
     @classmethod

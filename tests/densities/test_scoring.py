@@ -4,6 +4,13 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 from scipy import stats
+from sklearn.covariance import EllipticEnvelope
+from sklearn.ensemble import IsolationForest
+from sklearn.model_selection import GridSearchCV
+from sklearn.neighbors import KernelDensity, LocalOutlierFactor
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+from sklearn.svm import SVR, OneClassSVM
 
 from simstudy import scoring
 from simstudy.densities.kind import DensityTarget
@@ -226,14 +233,78 @@ def test_unknown_metric_is_refused_with_the_choices(target):
         target.check_metrics(["helinger"])
 
 
-def test_a_density_outside_the_cube_needs_a_support_only_for_integrals(streams):
+class Told:
+    def with_support(self, box):
+        return box.tolist()
+
+
+def test_a_density_that_leaves_the_cube_and_declares_no_support_is_unbounded(streams):
     density = Normal()
     density.support = None
     target = DensityTarget(density, 2)
+    target.check_metrics(METRICS)
 
-    assert target.scorer(100, [], streams).score([density])[0]["test_error"] == 0
+    rows = [
+        t.scorer(100, METRICS, streams).score([Normal(101)])
+        for t in (target, DensityTarget(Normal(), 2))
+    ]
+
+    assert rows[0] == rows[1]
+    assert target.inform(Told()) == [[-np.inf] * 2, [np.inf] * 2]
+
+
+def test_a_guessed_cube_is_not_told_and_may_be_left_by_rare_draws(streams):
+    def normal(mean):
+        law = stats.norm(mean, 0.12)
+        return SimpleNamespace(
+            pdf=lambda x: law.pdf(x[:, 0]), sample=lambda n, r: law.rvs((n, 1), r)
+        )
+
+    target, method = DensityTarget(normal(0.5), 1), Told()
+
+    (row,) = target.scorer(200_000, ["kl"], streams).score([normal(0.56)])
+
+    assert target.box.tolist() == [[0], [1]]
+    assert target.inform(method) is method
+    assert_within_error(row, {"kl": 1 / 8})
+
+
+@pytest.mark.parametrize("pdf", [lambda x: np.exp(-x), lambda x: np.exp(-abs(x)), np.sqrt])
+def test_integrals_over_all_of_space_refuse_a_formula_for_a_part_of_it(pdf):
+    density = SimpleNamespace(
+        pdf=lambda x: pdf(x[:, 0]), sample=lambda n, r: r.exponential(size=(n, 1))
+    )
+    DensityTarget(density, 1).check_metrics(["mse"])
+
     with pytest.raises(ValueError, match=r"outside the unit cube.*support = \(low, high\)"):
-        target.check_metrics(["l1"])
+        DensityTarget(density, 1).check_metrics(["l1"])
+
+
+@pytest.mark.parametrize(
+    ("estimator", "message"),
+    [
+        (IsolationForest(), "outlier detector"),
+        (LocalOutlierFactor(novelty=True), "outlier detector"),
+        (OneClassSVM(), "outlier detector"),
+        (EllipticEnvelope(), "outlier detector"),
+        (GridSearchCV(OneClassSVM(), {}), "outlier detector"),
+        (make_pipeline(IsolationForest()), "outlier detector"),
+        (GridSearchCV(make_pipeline(StandardScaler(), KernelDensity()), {}), "Jacobian"),
+        (SVR(), "no score_samples"),
+    ],
+)
+def test_an_estimator_whose_scores_are_no_log_densities_is_refused(estimator, message):
+    with pytest.raises(ValueError, match=message):
+        DensityTarget.adapt(estimator)
+
+
+@pytest.mark.parametrize("name", ["rates", "theoretical_rates"])
+def test_a_density_states_its_rates_as_a_mapping_or_a_method(name, streams):
+    for rates in ({"mine": -0.8}, lambda: {"mine": -0.8}):
+        density = Half()
+        setattr(density, name, rates)
+
+        assert DensityTarget(density, 2).scorer(9, [], streams).facts().rates == {"mine": -0.8}
 
 
 @pytest.mark.parametrize("support", [(1, 0), (0, [1, 2, 3]), "cube", 1, (0, np.nan)])
