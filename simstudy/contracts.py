@@ -284,6 +284,12 @@ class Kind(ABC):
     sections: ClassVar[tuple[str, ...]] = ()
     """Modules that add findings, figures and tables to the report. A report runs no user's code,
     so it has the sections and `tables` of built-in kinds only."""
+    colours: ClassVar[Mapping[str, str]] = {}
+    """The colours in figures of the methods with these labels, in any letter case."""
+    robust_metrics: ClassVar[tuple[str, ...]] = ()
+    """Metrics that the report proposes where a loss has a heavy tail."""
+    point_symbol: ClassVar[str] = "x"
+    """The variable of the truth's curves."""
 
     def __init__(self, truth: Any, dimension: int) -> None:
         """Raise ValueError if the truth lacks something."""

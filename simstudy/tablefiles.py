@@ -1,6 +1,7 @@
 """The CSV tables of an output folder: one reader, so that every part sees the same types."""
 
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 from numpy.lib import NumpyVersion
@@ -21,16 +22,17 @@ TEXT_COLUMNS = (
 _EXACT = {"float_precision": "round_trip"} if NumpyVersion(pd.__version__) < "3.1.0" else {}
 
 
-def read_table(path: str | Path) -> pd.DataFrame:
+def read_table(path: str | Path, **options: Any) -> Any:
     """Read a table, with only empty cells as missing, so that a label such as NA stays text.
 
     `network` is a nullable integer. Floats come back to the last bit.
     """
     return pd.read_csv(
         path,
-        dtype={**dict.fromkeys(TEXT_COLUMNS, str), "network": "Int64"},
+        dtype={**dict.fromkeys(TEXT_COLUMNS, str), "network": "Int64", **options.pop("dtype", {})},
         keep_default_na=False,
         na_values=[""],
         low_memory=False,
         **_EXACT,
+        **options,
     )

@@ -84,6 +84,9 @@ class FunctionalTarget(ResponseKind):
     dimensions = (32,)
     shared = networks.SHARED
     diagnostics = ("bandwidth", *networks.COLUMNS)
+    sections = networks.SECTIONS
+    robust_metrics = ("l1",)
+    point_symbol = "t"
     dimension_name = "grid cell"
     dimension_symbol = "N"
 

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cache, cached_property
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 from numpy.random import Generator
@@ -52,6 +52,9 @@ class DensityTarget(PointKind):
     shared = networks.SHARED
     columns = (*Kind.columns, "zero_error")
     diagnostics = ("bandwidth", *networks.COLUMNS)
+    sections = networks.SECTIONS
+    colours: ClassVar = {"KDE": "#000000", "SD": "#1f5fc4", "FD": "#d1262b"}  # as in their paper
+    robust_metrics = ("l1", "hellinger")
     evaluates = "pdf"
 
     @classmethod

@@ -7,5 +7,7 @@ SHARED = {"training": "simstudy.networks:Training"}
 """For `Kind.shared`."""
 COLUMNS = ("penalty", "nonzero_weights", "weight_budget", "weights_above_one", "collapsed")
 """For `Kind.diagnostics`."""
+SECTIONS = ("simstudy.networks.report",)
+"""For `Kind.sections`."""
 
 __all__ = ["Network", "Recipe", "Training", "train"]

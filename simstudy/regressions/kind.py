@@ -37,6 +37,8 @@ class RegressionTarget(ResponseKind):
     test_size = 10_000
     shared = networks.SHARED
     diagnostics = ("bandwidth", *networks.COLUMNS)
+    sections = networks.SECTIONS
+    robust_metrics = ("l1",)
 
     def __init__(self, truth: Any, dimension: int) -> None:
         super().__init__(truth, dimension)

@@ -1,32 +1,84 @@
-"""A study's report: findings, figures and tables, made from its output folder's tables alone."""
+"""A study's report: findings, figures and tables, made from its output folder's tables alone.
 
+Modules are imported when they are needed, so that a report that is up to date costs nothing.
+"""
+
+import json
+import sys
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 from simstudy.report import files
 
+_FIGURE_LIMIT = 24
+_MOST_HELPERS = 7
+_LONG_TABLE = 200 * 2**20
 
-def write(folder: Path | str, *, figure_limit: int = 24) -> None:
+
+def write(
+    folder: Path | str,
+    *,
+    metric: str | None = None,
+    reference: str | None = None,
+    figure_limit: int = _FIGURE_LIMIT,
+    jobs: int | None = None,
+    warn: Callable[[str], object] | None = None,
+) -> None:
     """Write report.html, figures/ and tables/ into an output folder.
 
-    Each kind of figure is drawn for at most `figure_limit` pairs of target and dimension. A report
-    that is intact and up to date is left as it is.
+    The report leads with `metric` and compares with the method `reference`; by default, as the
+    config says. Each kind of figure is drawn for at most `figure_limit` pairs of target and
+    dimension, by at most `jobs` processes. A report that is intact and up to date is left as it
+    is. Edited files are moved aside, and `warn` is told where.
     """
     folder = Path(folder)
-    source = files.fingerprint(folder, figure_limit)
+    source = files.fingerprint(folder, (metric, reference, figure_limit))
     if files.is_current(folder, source):
         return
-    # Imported here, so that commands which draw nothing do not wait for matplotlib.
-    from simstudy.report.analysis import Analysis
-    from simstudy.report.document import files_of
-    from simstudy.report.results import Results
+    from simstudy.report.crew import Crew
 
-    files.replace(folder, source, files_of(Analysis(Results.read(folder)), figure_limit))
+    with Crew(_helpers(folder, jobs)) as crew:
+        from simstudy.report import document, terminal
+        from simstudy.report.analysis import Analysis
+        from simstudy.report.reading import Results
+
+        analysis = Analysis(Results(folder), metric, reference)
+        contents = document.files_of(analysis, figure_limit, crew)
+    if aside := files.replace(folder, source, contents, terminal.digest(analysis)):
+        say = warn or partial(print, file=sys.stderr)
+        say(f"Files of the report had been edited; they are now in {aside}.")
 
 
-def terminal_table(folder: Path | str) -> str:
+def _helpers(folder: Path, jobs: int | None) -> int:
+    """One for every three pairs of target and dimension: for fewer, its start takes too long.
+
+    Each holds a copy of the rows, so a very long table gets none.
+    """
+    try:
+        targets = json.loads((folder / "study.json").read_bytes())["config"]["targets"]
+        wanted = sum(len(target["dimensions"]) for target in targets) // 3
+        if not wanted or (folder / "errors.csv").stat().st_size > _LONG_TABLE:
+            return 0
+    except (OSError, ValueError, KeyError, TypeError):
+        return 0  # Reading the folder will say what is wrong.
+    if jobs is None:
+        from joblib import cpu_count
+
+        jobs = cpu_count()
+    return min(wanted, jobs - 1, _MOST_HELPERS)
+
+
+def terminal_table(
+    folder: Path | str, *, metric: str | None = None, reference: str | None = None
+) -> str:
     """Return the main result as a few lines of plain text."""
+    folder = Path(folder)
+    record = files.read_record(folder)
+    if record.source == files.fingerprint(folder, (metric, reference, _FIGURE_LIMIT)):
+        return record.terminal
     from simstudy.report.analysis import Analysis
-    from simstudy.report.results import Results
+    from simstudy.report.reading import Results
     from simstudy.report.terminal import digest
 
-    return digest(Analysis(Results.read(Path(folder))))
+    return digest(Analysis(Results(folder), metric, reference))

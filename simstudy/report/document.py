@@ -1,24 +1,37 @@
 """Everything that a report consists of, as the contents of its files."""
 
-from simstudy.report import latex, markdown, page
+from simstudy.report import figures, latex, markdown, page, tables, troubles
 from simstudy.report.analysis import Analysis
-from simstudy.report.figures import all_figures
-from simstudy.report.tables import all_pairs, all_tables
+from simstudy.report.crew import Crew
+from simstudy.report.section import Exhibit, gather
 
 
-def files_of(analysis: Analysis, figure_limit: int) -> dict[str, bytes]:
+def exhibits(analysis: Analysis) -> list[Exhibit]:
+    found = gather("tables", [tables, troubles], analysis.results.sections, analysis)
+    return [exhibit for exhibit in found if exhibit.rows]
+
+
+def files_of(analysis: Analysis, figure_limit: int, crew: Crew) -> dict[str, bytes]:
     """Map each path within the output folder to its content."""
-    tables = all_tables(analysis)
-    texts = {"tables/all.tex": latex.document(tables)}
-    for table in tables:
-        texts[f"tables/{table.name}.tex"] = latex.render(table)
-        texts[f"tables/{table.name}.md"] = markdown.render(table)
-    if analysis.results.replicates > 1 and analysis.standings:
-        texts["tables/pairs.csv"] = all_pairs(analysis).to_csv(
-            index=False, float_format="%.6g", lineterminator="\n"
-        )
-    plots, omissions = all_figures(analysis, figure_limit)
-    texts["report.html"] = page.render(analysis, tables, plots, omissions)
+    drawings, omissions = figures.plan(analysis, figure_limit)
+    crew.start(drawings)
+    shown = exhibits(analysis)
+    texts = {"tables/all.tex": latex.document(shown)}
+    for exhibit in shown:
+        texts[f"tables/{exhibit.name}.tex"] = latex.render(exhibit)
+        texts[f"tables/{exhibit.name}.md"] = markdown.render(exhibit)
+    if analysis.results.replicates > 1:
+        for name, frame in (
+            ("risks", tables.all_risks(analysis)),
+            ("pairs", tables.all_pairs(analysis)),
+        ):
+            if len(frame):
+                texts[f"tables/{name}.csv"] = frame.to_csv(
+                    index=False, float_format="%.6g", lineterminator="\n"
+                )
+    render = page.prepare(analysis, shown, omissions, list(texts))
+    plots = crew.finish()
+    texts["report.html"] = render(plots)
 
     files = {}
     for plot in plots:

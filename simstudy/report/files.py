@@ -1,13 +1,14 @@
 """The report's files: safe names, and replacing one report by the next."""
 
 import hashlib
+import itertools
 import json
 import re
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
-TABLES = ("errors", "summary", "timings", "baselines", "rates", "curves")
 RECORD = "report-files.json"
 _OWN_NAME = re.compile(r"report\.html|(figures|tables)/[\w-]+\.\w+", re.ASCII)
 
@@ -17,7 +18,10 @@ def _digest(content: bytes) -> str:
 
 
 def _file_digest(path: Path) -> str | None:
-    return _digest(path.read_bytes()) if path.is_file() else None
+    if not path.is_file():
+        return None
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()[:16]
 
 
 def stems(labels: Sequence[str]) -> dict[str, str]:
@@ -32,41 +36,75 @@ def stems(labels: Sequence[str]) -> dict[str, str]:
     }
 
 
+def short_stems(labels: Sequence[str], words: Sequence[str]) -> list[str]:
+    """Stems that spell these words for each label and have no hash, where that tells them apart."""
+    plain = [re.sub(r"(?<=\d)\.(?=\d)", "p", re.sub(r"(?<= )-(?=\d)", "m", w)) for w in words]
+    plain = [re.sub("[ ._]+", "-", word) for word in plain]
+    uses = Counter(plain)
+    names = [word if uses[word] == 1 else label for label, word in zip(labels, plain, strict=True)]
+    return list(map(stems(names).__getitem__, names))
+
+
+class Record(NamedTuple):
+    """What the last report was made from, its files with their digests, and its short table."""
+
+    source: str
+    files: dict[str, str]
+    terminal: str
+
+
 def fingerprint(folder: Path, options: object) -> str:
     """A digest of all that decides a report: the tables, this package's code and the options."""
-    code = Path(__file__).parent
-    inputs = [folder / "study.json", *(folder / f"{name}.csv" for name in TABLES)]
-    inputs += sorted([*code.rglob("*.py"), *code.glob("templates/*")])
-    parts = [options, *map(_file_digest, inputs)]
-    return _digest(repr(parts).encode())
+    code = Path(__file__).parents[1]
+    inputs = [folder / "study.json", *sorted(folder.glob("*.csv"))]
+    inputs += sorted([*code.rglob("*.py"), *code.glob("report/templates/*")])
+    return _digest(repr([options, *map(_file_digest, inputs)]).encode())
 
 
 def is_current(folder: Path, source: str) -> bool:
-    made_from, listed = _record(folder)
+    made_from, listed, _ = read_record(folder)
     return made_from == source and all(_file_digest(folder / n) == d for n, d in listed.items())
 
 
-def replace(folder: Path, source: str, files: Mapping[str, bytes]) -> None:
-    """Write the files, and delete those of the last report that this one does not have.
+def replace(
+    folder: Path, source: str, files: Mapping[str, bytes], terminal: str = ""
+) -> Path | None:
+    """Put these files in place of the last report's.
 
-    A file is deleted only if the record lists it with its present content, so one that the user
-    added or edited stays.
+    A file is deleted only if the record lists it with its present content. One that the user added
+    or edited stays, unless it is in the way: then it is set aside, and the result says where.
     """
-    for name, digest in _record(folder)[1].items():
-        if name not in files and _file_digest(folder / name) == digest:
+    digests = {name: _digest(files[name]) for name in sorted(files)}
+    for name, digest in read_record(folder).files.items():
+        if _file_digest(folder / name) == digest:
             (folder / name).unlink(missing_ok=True)
-    record = {"source": source, "files": {name: _digest(files[name]) for name in sorted(files)}}
+    edited = [name for name in files if _file_digest(folder / name) not in (None, digests[name])]
+    aside = set_aside(folder, edited) if edited else None
+    record = Record(source, digests, terminal)._asdict()
     # The record goes first, so that an interrupted report leaves no file unlisted.
     for name, content in {RECORD: f"{json.dumps(record, indent=1)}\n".encode(), **files}.items():
         (folder / name).parent.mkdir(exist_ok=True)
         (folder / name).write_bytes(content)
+    return aside
 
 
-def _record(folder: Path) -> tuple[str, dict[str, str]]:
-    """What the last report was made from, and its files. A damaged record lists nothing."""
+def set_aside(folder: Path, names: Iterable[str]) -> Path:
+    """Move those of the files and folders that exist to a new previous/N, and return that."""
+    candidates = (folder / "previous" / str(number) for number in itertools.count(1))
+    aside = next(path for path in candidates if not path.exists())
+    aside.mkdir(parents=True)
+    for name in names:
+        if (folder / name).exists():
+            (aside / name).parent.mkdir(exist_ok=True)
+            (folder / name).rename(aside / name)
+    return aside
+
+
+def read_record(folder: Path) -> Record:
+    """A damaged record lists nothing."""
     try:
         record = json.loads((folder / RECORD).read_bytes())
-        listed = dict(record["files"])
-        return record["source"], {n: d for n, d in listed.items() if _OWN_NAME.fullmatch(n)}
+        listed = {n: d for n, d in dict(record["files"]).items() if _OWN_NAME.fullmatch(n)}
+        return Record(record["source"], listed, str(record.get("terminal", "")))
     except (FileNotFoundError, KeyError, TypeError, ValueError):
-        return "", {}
+        return Record("", {}, "")

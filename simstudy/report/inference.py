@@ -1,6 +1,11 @@
-"""Confidence intervals from replicates. Replicates run along the last axis, and NaN marks a gap."""
+"""Confidence intervals from replicates. Replicates run along the last axis, and NaN marks a gap.
 
-from typing import NamedTuple
+Losses are skewed: a few replicates that miss the rare large ones give too low a mean and too small
+a standard error at once. So each interval is a t interval that is stretched on the side where its
+method's true risk would then lie.
+"""
+
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -17,18 +22,6 @@ class Interval(NamedTuple):
     high: Array
 
 
-class Paired(NamedTuple):
-    """Errors a against errors b, on the replicates that both have."""
-
-    pairs: Array
-    difference: Interval
-    ratio: Interval
-    log_variance: Array
-    """The variance of the ratio's logarithm, by the jackknife."""
-    log_bias: Array
-    """The bias of the ratio's logarithm, by the jackknife."""
-
-
 def t_quantile(degrees: Array) -> Array:
     """The half-width of a t interval in standard errors; NaN without degrees of freedom."""
     if not np.any(degrees > 0):
@@ -39,35 +32,90 @@ def t_quantile(degrees: Array) -> Array:
 
 
 @np.errstate(all="ignore")
-def paired(a: Array, b: Array) -> Paired:
-    """The paired t interval for E a - E b, and Fieller's interval for E a / E b."""
-    both = np.isfinite(a) & np.isfinite(b)
-    n = both.sum(axis=-1)
+def stretch(mean: Array, se: Array, n: Array, least: Array) -> Array:
+    """The share by which to widen the upper side of a t interval for the mean of n losses.
 
-    def mean(x: Array) -> Array:
-        return np.where(both, x, 0).sum(axis=-1) / n
+    Losses that cannot be negative are skewed if they vary widely, and their coefficient of
+    variation shows this in far fewer replicates than their third moment does. The constants were
+    chosen on lognormal errors, as the narrowest that cover; benchmarks/coverage.py tries others.
+    """
+    cv4 = (n * (se / mean) ** 2) ** 2
+    return np.where((least >= 0) & (cv4 > 0), 10 / (1 + 0.25 / cv4) / n ** (2 / 3), 0.0)
 
-    def covariance_of_means(x: Array, y: Array) -> Array:
-        return mean((x - mean(x)[..., None]) * (y - mean(y)[..., None])) / (n - 1)
 
-    t = t_quantile(n - 1)
-    difference = mean(a - b)
-    half = t * np.sqrt(covariance_of_means(a - b, a - b))
+def mean_interval(mean: Array, se: Array, n: Array, least: Array) -> Interval:
+    """For the mean of n losses, of which `least` is the smallest."""
+    half = t_quantile(n - 1) * se
+    low = np.where(least >= 0, np.maximum(mean - half, 0), mean - half)
+    return Interval(mean, low, mean + half * (1 + stretch(mean, se, n, least)))
 
-    # Scaled to mean 1, the errors give the ratio's interval as a factor on its estimate.
-    ratio = mean(a) / mean(b)
-    u, v = a / mean(a)[..., None], b / mean(b)[..., None]
-    vv, ww = covariance_of_means(v, v), covariance_of_means(u - v, u - v)
-    low, high = _fieller(t**2 * ww, t**2 * covariance_of_means(u - v, v), t**2 * vv)
-    # How the ratio's logarithm moves when one replicate is left out.
-    moves = np.log((n[..., None] - u) / (n[..., None] - v))
-    return Paired(
-        n,
-        Interval(difference, difference - half, difference + half),
-        Interval(ratio, ratio * low, ratio * high),
-        log_variance=(n - 1) ** 2 * covariance_of_means(moves, moves),
-        log_bias=(n - 1) * mean(moves),
-    )
+
+class Paired(NamedTuple):
+    """Losses a against losses b, on the replicates that both have. Variances are of means."""
+
+    pairs: Array
+    a: Array
+    b: Array
+    stretch_a: Array
+    stretch_b: Array
+    variance: Array
+    """That of a - b."""
+    ww: Array
+    wv: Array
+    vv: Array
+    """The covariances of v = b / mean(b) and w = a / mean(a) - v."""
+    log_variance: Array
+    log_bias: Array
+    """Those of the ratio's logarithm, by the jackknife."""
+
+    @classmethod
+    @np.errstate(all="ignore")
+    def of(cls, a: Array, b: Array) -> Self:
+        both = np.isfinite(a) & np.isfinite(b)
+        n = both.sum(axis=-1)
+
+        def centred(x: Array) -> tuple[Array, Array]:
+            mean = x.sum(axis=-1, where=both) / n
+            return mean, np.where(both, x - mean[..., None], 0)
+
+        def covariance(x: Array, y: Array) -> Array:
+            return np.einsum("...i,...i", x, y) / (n * (n - 1))
+
+        a, b = np.broadcast_arrays(a, b)
+        (mean_a, u), (mean_b, v) = centred(a), centred(b)
+        stretches = [
+            stretch(mean, np.sqrt(covariance(z, z)), n, x.min(axis=-1, where=both, initial=0))
+            for x, mean, z in ((a, mean_a, u), (b, mean_b, v))
+        ]
+        variance = covariance(*[u - v] * 2)
+        u, v = u / mean_a[..., None], v / mean_b[..., None]
+        w, others = u - v, (n - 1)[..., None]
+        # How the ratio's logarithm moves when one replicate is left out.
+        mean_move, moves = centred(np.log((others - u) / (others - v)))
+        scaled = covariance(w, w), covariance(w, v), covariance(v, v)
+        jackknife = (n - 1) ** 2 * covariance(moves, moves), (n - 1) * mean_move
+        return cls(n, mean_a, mean_b, *stretches, variance, *scaled, *jackknife)
+
+    def _quantiles(self) -> tuple[Array, Array]:
+        """The t quantiles below and above an estimate that grows with a."""
+        t = t_quantile(self.pairs - 1)
+        return t * (1 + self.stretch_b), t * (1 + self.stretch_a)
+
+    def difference(self) -> Interval:
+        """For E a - E b, from the paired t interval."""
+        value, se = self.a - self.b, np.sqrt(self.variance)
+        below, above = self._quantiles()
+        return Interval(value, value - below * se, value + above * se)
+
+    @np.errstate(all="ignore")
+    def ratio(self) -> Interval:
+        """For E a / E b, from Fieller's interval. Negative means have no ratio."""
+        value = np.where((self.a >= 0) & (self.b >= 0), self.a / self.b, np.nan)
+        low, high = (
+            _fieller(t**2 * self.ww, t**2 * self.wv, t**2 * self.vv)[end]
+            for end, t in enumerate(self._quantiles())
+        )
+        return Interval(value, value * low, value * high)
 
 
 def _fieller(ww: Array, wv: Array, vv: Array) -> tuple[Array, Array]:
@@ -84,55 +132,76 @@ def _fieller(ww: Array, wv: Array, vv: Array) -> tuple[Array, Array]:
     return np.where(accepts_zero, 0.0, first), np.where(unbounded, np.inf, second)
 
 
-@np.errstate(all="ignore")
-def log_contrast(
-    weights: Array, logs: Array, variances: Array, biases: Array, n: Array
-) -> Interval:
-    """The weighted sum of independent logarithms of means, each from n replicates.
+class Logs(NamedTuple):
+    """Independent logarithms of means, along the last axis, each from n replicates."""
 
-    The interval is Welch's. The logarithm of a mean is biased, and over many terms the bias does
-    not average out as the noise does, so the interval is stretched to allow for it. Terms of
-    weight 0 are left out.
+    value: Array
+    variance: Array
+    bias: Array
+    n: Array
+    below: Array
+    above: Array
+    """The stretch that each would get on either side, on its own."""
+
+
+@np.errstate(all="ignore")
+def welch(weights: Array, variances: Array, n: Array) -> tuple[Array, Array]:
+    """The variance of a weighted sum along the last axis, and its degrees of freedom."""
+    shares = np.where(weights != 0, weights**2 * variances, 0)
+    variance = shares.sum(axis=-1)
+    return variance, variance**2 / np.where(weights != 0, shares**2 / (n - 1), 0).sum(axis=-1)
+
+
+@np.errstate(all="ignore")
+def log_contrast(weights: Array, logs: Logs) -> Interval:
+    """A weighted sum of logarithms, from Welch's interval. Terms of weight 0 are left out.
+
+    The logarithm of a mean is biased, and over many terms the bias does not average out as the
+    noise does, so the interval allows for it. Stretches add up as skewnesses do.
     """
 
     def total(terms: Array) -> Array:
         return np.where(weights != 0, terms, 0).sum(axis=-1)
 
-    value, bias = total(weights * logs), total(weights * biases)
-    shares = weights**2 * variances
-    variance = total(shares)
-    degrees = variance**2 / total(shares**2 / (n - 1))
+    value, bias = total(weights * logs.value), total(weights * logs.bias)
+    variance, degrees = welch(weights, logs.variance, logs.n)
     half = np.where(variance == 0, 0, t_quantile(degrees) * np.sqrt(variance))
-    return Interval(value, value - half - np.maximum(bias, 0), value + half - np.minimum(bias, 0))
+    sway = np.nan_to_num(weights**2 * logs.variance / variance[..., None]) ** 1.5
+    below = total(sway * np.where(weights > 0, logs.below, logs.above))
+    above = total(sway * np.where(weights > 0, logs.above, logs.below))
+    low = value - half * (1 + below) - np.maximum(bias, 0)
+    return Interval(value, low, value + half * (1 + above) - np.minimum(bias, 0))
 
 
 @np.errstate(all="ignore")
-def slope(sizes: Array, risks: Array, standard_errors: Array, n: Array) -> Interval:
+def slope(sizes: Array, risks: Array, se: Array, n: Array, least: Array) -> Interval:
     """The least-squares slope of log risk on log size, over the sizes with a positive risk.
 
     The interval holds Monte Carlo error alone: it is for the slope that the true risks have at
     these sizes, whether or not they lie on a line.
     """
-    usable = np.isfinite(risks) & (risks > 0)
+    usable = has_logarithm(risks)
     x = np.where(usable, np.log(sizes), 0)
     x = np.where(usable, x - x.sum(axis=-1, keepdims=True) / usable.sum(axis=-1, keepdims=True), 0)
-    variances = (standard_errors / risks) ** 2
-    weights = x / (x**2).sum(axis=-1, keepdims=True)
-    return log_contrast(weights, np.log(risks), variances, -variances / 2, n)
+    variances, above = (se / risks) ** 2, stretch(risks, se, n, least)
+    logs = Logs(np.log(risks), variances, -variances / 2, n, np.zeros_like(above), above)
+    return log_contrast(x / (x**2).sum(axis=-1, keepdims=True), logs)
 
 
 @np.errstate(all="ignore")
-def geometric_mean_ratio(comparison: Paired) -> Interval:
+def geometric_mean_ratio(paired: Paired) -> Interval:
     """The geometric mean of the positive ratios along the last axis, of independent settings."""
-    usable = has_logarithm(comparison.ratio.value)
-    logs = log_contrast(
-        usable / usable.sum(axis=-1, keepdims=True),
-        np.log(comparison.ratio.value),
-        comparison.log_variance,
-        comparison.log_bias,
-        comparison.pairs,
+    usable = has_logarithm(paired.a) & has_logarithm(paired.b)
+    logs = Logs(
+        np.log(paired.a / paired.b),
+        paired.log_variance,
+        paired.log_bias,
+        paired.pairs,
+        paired.stretch_b,
+        paired.stretch_a,
     )
-    return Interval(*map(np.exp, logs))
+    contrast = log_contrast(usable / usable.sum(axis=-1, keepdims=True), logs)
+    return Interval(*map(np.exp, contrast))
 
 
 def has_logarithm(x: Array) -> Array:

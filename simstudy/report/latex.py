@@ -6,7 +6,8 @@ from collections.abc import Sequence
 from functools import cache
 
 from simstudy.report import text
-from simstudy.report.tables import INTERVAL, Cell, Table
+from simstudy.report.section import Entry, Exhibit
+from simstudy.report.tables import INTERVAL
 
 _PAGE_ROWS = 42
 _PAGE_WIDTH = 105
@@ -51,7 +52,7 @@ def escape(words: str) -> str:
     return "{}".join("".join(map(_character, run)) for run in runs)
 
 
-def _cell(cell: Cell) -> str:
+def _cell(cell: Entry) -> str:
     words = escape(cell.text)
     if cell.value is not None:
         words = words.replace("{[}", "[").replace("{]}", "]")
@@ -66,7 +67,7 @@ def _width(words: str) -> float:
     )
 
 
-def _blocks(table: Table, widths: Sequence[float]) -> list[list[int]]:
+def _blocks(table: Exhibit, widths: Sequence[float]) -> list[list[int]]:
     """Cut the columns into blocks that fit the page, each with the key columns."""
     keys = list(range(table.keys))
     groups: list[list[int]] = []
@@ -83,9 +84,9 @@ def _blocks(table: Table, widths: Sequence[float]) -> list[list[int]]:
     return blocks
 
 
-def _environment(table: Table, columns: Sequence[int], layout: str, caption: str) -> str:
+def _environment(table: Exhibit, columns: Sequence[int], layout: str, caption: str) -> str:
     titles = [
-        f"${x}$" if j < table.keys and len(x) == 1 else escape(x)
+        f"${x}$" if j < table.keys and re.fullmatch("[A-Za-z]", x) else escape(x)
         for j, x in enumerate(table.header)
     ]
     head = ["\\toprule", " & ".join(titles[j] for j in columns) + r" \\", "\\midrule"]
@@ -108,7 +109,7 @@ def _environment(table: Table, columns: Sequence[int], layout: str, caption: str
     return "\n".join(lines) + "\n"
 
 
-def render(table: Table) -> str:
+def render(table: Exhibit) -> str:
     columns = zip(table.header, *([cell.text for cell in row] for row in table.rows), strict=True)
     lengths = [max(map(_width, set(column))) for column in columns]
     layouts = [
@@ -123,7 +124,7 @@ def render(table: Table) -> str:
     )
 
 
-def document(tables: Sequence[Table]) -> str:
+def document(tables: Sequence[Exhibit]) -> str:
     """A document that shows all the tables."""
     inputs = "".join(f"\\input{{{table.name}}}\n\\clearpage\n" for table in tables)
     return (

@@ -1,28 +1,39 @@
 """report.html: one file that needs nothing else."""
 
 import base64
-import json
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from itertools import count
 from typing import Any
 
+import numpy as np
 from jinja2 import Environment, PackageLoader, StrictUndefined
+from markupsafe import Markup
 
-from simstudy.report import text
+from simstudy.report import findings, rows, text, troubles
 from simstudy.report.analysis import Analysis
 from simstudy.report.figures import overall
 from simstudy.report.figures.sheet import DPI, WIDTH, Plot
-from simstudy.report.findings import all_findings
-from simstudy.report.results import Results
-from simstudy.report.tables import Table
+from simstudy.report.reading import STATUSES, Results
+from simstudy.report.section import Exhibit, Finding, gather
 
 _SHOWN_ELSEWHERE = ("name", "targets", "methods")
-_CELLS = 8000
-"""The most cells of one table on the page; its files always have all."""
+_PROVENANCE = ("format", "versions", "hardware")
+_ENTRIES = 8000
+"""The most of one table on the page; its files always have all."""
 
 
-def render(
-    analysis: Analysis, tables: Sequence[Table], plots: Sequence[Plot], omissions: Sequence[str]
-) -> str:
+def all_findings(analysis: Analysis) -> list[Finding]:
+    found = gather("findings", [troubles, findings], analysis.results.sections, analysis)
+    return sorted(found, key=lambda finding: not finding.warning)
+
+
+def prepare(
+    analysis: Analysis,
+    tables: Sequence[Exhibit],
+    omissions: Sequence[str],
+    written: Collection[str],
+) -> Callable[[Sequence[Plot]], str]:
+    """Do what needs no figure, while those are drawn, and return what does the rest."""
     results = analysis.results
     environment = Environment(
         loader=PackageLoader("simstudy.report"),
@@ -34,58 +45,59 @@ def render(
     )
     environment.filters |= {
         "base64": lambda data: base64.b64encode(data).decode(),
-        "inline": _inline,
+        "inline": text.inline,
     }
-    sections: dict[str, list[tuple[int, Plot]]] = {}
-    for number, plot in enumerate(plots, 1):
-        sections.setdefault(plot.section, []).append((number, plot))
-    return environment.get_template("report.html").render(
-        name=results.config.get("name") or "Study",
-        design=_design(results),
-        findings=all_findings(analysis),
-        overview=sections.pop(overall.SECTION, []),
-        sections=sections,
-        full_width=WIDTH * DPI,
-        omissions=omissions,
-        tables=[(table, max(1, _CELLS // len(table.header))) for table in tables],
-        replicated=results.replicates > 1,
-        compared=bool(analysis.standings),
-        has_networks=not results.networks.empty,
-        calibrated=_calibrated(results),
-        entries={key: results.config.get(key, []) for key in ("targets", "methods")},
-        settings={k: v for k, v in results.config.items() if k not in _SHOWN_ELSEWHERE},
-        provenance=dict(_flat({k: v for k, v in results.study.items() if k != "config"})),
-    )
+    environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
+    limits = [(table, max(1, _ENTRIES // len(table.header))) for table in tables]
+    links = [
+        e.row for t, limit in limits for row in t.rows[:limit] for e in row if e.row is not None
+    ]
+    html = environment.get_template("tables.html").render(tables=limits, written=written)
+    template = environment.get_template("report.html")
+    values = {
+        "name": results.config.get("name") or "Study",
+        "design": _design(results),
+        "findings": all_findings(analysis),
+        "full_width": WIDTH * DPI,
+        "omissions": omissions,
+        "tables": Markup(html),
+        "loss": text.sentence(analysis.metric.label),
+        "notes": list(gather("notes", [findings], results.sections, analysis)),
+        "entries": {key: results.config.get(key, []) for key in ("targets", "methods")},
+        "settings": {k: v for k, v in results.config.items() if k not in _SHOWN_ELSEWHERE},
+        "provenance": dict(_flat({k: v for k, v in results.study.items() if k in _PROVENANCE})),
+    }
+
+    def render(plots: Sequence[Plot]) -> str:
+        sections: dict[str, list[Plot]] = {overall.SECTION: []}
+        for plot in plots:
+            sections.setdefault(plot.section, []).append(plot)
+        numbers = count(1)
+        numbered = {name: [(next(numbers), p) for p in some] for name, some in sections.items()}
+        linked = [*links, *(row for plot in plots for *_, row in plot.spots)]
+        return template.render(
+            overview=numbered.pop(overall.SECTION),
+            sections=numbered,
+            rows=rows.for_page(analysis, linked),
+            **values,
+        )
+
+    return render
 
 
 def _design(results: Results) -> dict[str, str]:
-    status = results.errors["status"].value_counts()
-    dimensions = sorted({dimension for _, dimension in results.problems})
-    counts = [f"{status[kind]:,} {kind}" for kind in ("ok", "failed", "missing") if kind in status]
-    return {
-        "Targets": text.listing(results.targets, limit=12),
-        "Grid cells N" if results.on_grid else "Dimensions d": text.listing(dimensions, limit=12),
+    counts = np.bincount(results.errors["status"].cat.codes[results.is_fit])
+    design = {"Targets": text.listing(list(results.targets), limit=12)}
+    if results.has_dimension:
+        name = f"{text.sentence(results.dimension_name)}s {results.dimension_symbol}"
+        design[name] = text.listing(sorted(set(results.dimensions)), limit=12)
+    return design | {
         "Sample sizes n": text.listing(sorted(set(results.sizes)), limit=12),
         "Settings": f"{len(results.settings):,}",
         "Methods": text.listing(results.methods, limit=12),
-        "Replicates": f"{results.replicates:,}",
-        "Fits": ", ".join(counts),
+        "Replicates": text.span(results.planned, "{:,}".format),
+        "Fits": ", ".join(f"{n:,} {name}" for n, name in zip(counts, STATUSES, strict=False) if n),
     }
-
-
-def _calibrated(results: Results) -> list[str]:
-    """The methods that were tuned on extra samples, which all replicates share."""
-    methods = results.config.get("methods", [])
-    return [m["label"] for m in methods if m.get("options", {}).get("calibration") == "fresh"]
-
-
-def _inline(value: Any) -> str:
-    """A value of the config, much as one would write it there."""
-    if isinstance(value, Mapping):
-        return "{" + ", ".join(f"{key}: {_inline(item)}" for key, item in value.items()) + "}"
-    if isinstance(value, list):
-        return f"[{', '.join(map(_inline, value))}]"
-    return value if isinstance(value, str) else json.dumps(value)
 
 
 def _flat(tree: Mapping[str, Any]) -> Iterator[tuple[str, Any]]:

@@ -1,25 +1,12 @@
-"""Numbers, lists and settings in words."""
+"""Numbers, lists and options in words."""
 
+import json
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
-
-from simstudy.report.results import Results
 
 NONE = "\N{EN DASH}"
 MINUS = "\N{MINUS SIGN}"
-
-_METRICS = {
-    "mse": "mean squared error",
-    "ise": "integrated squared error",
-    "l1": "L1 distance",
-    "hellinger": "squared Hellinger distance",
-    "kl": "Kullback-Leibler divergence",
-}
-
-
-def metric_name(metric: str) -> str:
-    return _METRICS.get(metric, metric.replace("_", " "))
 
 
 def _magnitude(x: float, digits: int) -> int:
@@ -78,23 +65,32 @@ def count(n: Any, noun: str) -> str:
     return f"{int(n):,} {noun}{'' if n == 1 else 's'}"
 
 
-def listing(items: Sequence[Any], limit: int = 8, joint: str = "and") -> str:
+def listing(items: Sequence[Any], limit: int = 8, joint: str = "and", separator: str = ",") -> str:
     words = [str(item) for item in items]
     if len(words) > limit + 1:
         words = [*words[:limit], f"{len(words) - limit} more"]
-    return f" {joint} ".join(filter(None, [", ".join(words[:-1]), *words[-1:]]))
+    return f" {joint} ".join(filter(None, [f"{separator} ".join(words[:-1]), *words[-1:]]))
 
 
-def dimension_symbol(results: Results) -> str:
-    return "N" if results.on_grid else "d"
+def share(part: int, whole: int, noun: str) -> str:
+    if part == whole:
+        return f"the only {noun}" if whole == 1 else f"all {count(whole, noun)}"
+    return f"{part:,} of {count(whole, noun)}"
 
 
-def dimension_name(results: Results, dimension: int) -> str:
-    return f"{dimension} grid cells" if results.on_grid else f"d = {dimension}"
+def span(values: Any, form: Callable[[Any], str] = number) -> str:
+    """From the least value to the greatest, NaN aside."""
+    known = [x for x in values if not math.isnan(x)]
+    return " to ".join(dict.fromkeys(map(form, (min(known), max(known)))))
 
 
-def problem_name(results: Results, problem: tuple[str, int]) -> str:
-    return f"{problem[0]}, {dimension_name(results, problem[1])}"
+def inline(value: Any) -> str:
+    """A value of the config, much as one would write it there."""
+    if isinstance(value, Mapping):
+        return "{" + ", ".join(f"{key}: {inline(item)}" for key, item in value.items()) + "}"
+    if isinstance(value, list):
+        return f"[{', '.join(map(inline, value))}]"
+    return value if isinstance(value, str) else json.dumps(value)
 
 
 def one_line(label: str, limit: int | None = None) -> str:

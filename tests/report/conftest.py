@@ -2,10 +2,12 @@
 
 import itertools
 import json
+import re
 
 import numpy as np
 import pandas as pd
 import pytest
+import yaml
 
 from simstudy.report import write
 
@@ -60,16 +62,67 @@ def spoil(errors, where, status="failed", message="ValueError: no estimate"):
     return errors
 
 
-def save_study(folder, errors, metrics=(), kind="density", constant=0.8, facts=True):
+METRICS = {
+    "mse": ("mean squared error", "lower"),
+    "l1": ("L1 distance", "lower"),
+    "kl": ("Kullback-Leibler divergence", "lower"),
+    "mass": ("mass", None),
+    "accuracy": ("accuracy", "higher"),
+}
+
+
+def describe(errors, metrics, kind, part, config):
+    """study.json. A label such as `KDE(order=2)` stands for a sweep."""
+
+    def entry(label):
+        sweep = re.fullmatch(r"(\w+)\((\w+)=(.*)\)", label)
+        stem, swept = (sweep[1], {sweep[2]: yaml.safe_load(sweep[3])}) if sweep else (label, {})
+        dimensions = errors["dimension"].unique().tolist()
+        keys = {"name": stem, "options": swept, "dimensions": dimensions}
+        return {"label": label, **keys, "stem": stem, "swept": swept}
+
+    entries = {f"{key}s": [*map(entry, errors[key].unique())] for key in ("target", "method")}
+    return {
+        "format": 2,
+        "config": {"seed": 0, "kind": kind, "metrics": list(metrics), **entries, **config},
+        "kind": {"name": kind, "dimension_name": "dimension", "dimension_symbol": "d", "part": part}
+        | {
+            "metrics": [
+                dict(zip(("name", "label", "better"), (name, *METRICS[name]), strict=True))
+                for name in ("mse", *metrics)
+            ]
+        },
+        "versions": {"numpy": "2.0"},
+        "hardware": {"cores": 2},
+    }
+
+
+def save_study(
+    folder,
+    errors,
+    metrics=(),
+    kind="density",
+    constant=0.8,
+    facts=True,
+    part=None,
+    heavy=None,
+    config=(),
+    **study,
+):
+    """`heavy` is a query for the rows of summary.csv that have a heavy tail."""
     folder.mkdir(parents=True, exist_ok=True)
     errors.to_csv(folder / "errors.csv", index=False)
     summaries = []
     for metric in ("mse", *metrics):
         values = errors["test_error" if metric == "mse" else metric].where(errors["selected"])
-        groups = errors.assign(value=values).groupby([*SETTING, "method"])
+        groups = errors.assign(value=values).groupby([*SETTING, "method", *[part] * bool(part)])
         summary = groups["value"].agg(risk="mean", risk_se="sem", replicates_ok="count")
         summaries.append(summary.assign(metric=metric, replicates=groups["replicate"].nunique()))
-    pd.concat(summaries).to_csv(folder / "summary.csv")
+    summary = pd.concat(summaries).reset_index()
+    summary["heavy_tail"] = summary.eval(heavy) if heavy else False
+    summary.to_csv(folder / "summary.csv", index=False)
+    study = describe(errors, metrics, kind, part, dict(config)) | study
+    (folder / "study.json").write_text(json.dumps(study))
     if not facts:
         return folder
 
@@ -89,14 +142,6 @@ def save_study(folder, errors, metrics=(), kind="density", constant=0.8, facts=T
     curves = curves.merge(pd.DataFrame({"curve": "marginal density", "x": x}), how="cross")
     curves["y"] = 1 + np.sin(2 * np.pi * curves["x"]) / curves["dimension"]
     curves.to_csv(folder / "curves.csv", index=False)
-
-    def entries(column, options):
-        return [{"label": x, "name": x, "options": options} for x in errors[column].unique()]
-
-    config = {"seed": 0, "kind": kind, "test_size": 1000, "targets": entries("target", {})}
-    config["methods"] = entries("method", {"calibration": "fresh"})
-    study = {"format": 1, "config": config, "versions": {"numpy": "2.0"}, "hardware": {"cores": 2}}
-    (folder / "study.json").write_text(json.dumps(study))
     return folder
 
 

@@ -11,8 +11,8 @@ from numpy.testing import assert_allclose
 from scipy import stats
 
 from simstudy.report.analysis import Analysis
-from simstudy.report.figures import all_figures, sheet
-from simstudy.report.results import Results
+from simstudy.report.figures import plan, sheet
+from simstudy.report.reading import Results
 
 EIGHT = {f"a-long-method-label-{m}": (0.6**m, -0.2 - m / 20) for m in range(8)}
 
@@ -28,9 +28,12 @@ def draw(tmp_path, save, monkeypatch):
         figures[name] = self.figure
         return plot
 
-    def figures_of(errors, limit=24, **options):
-        analysis = Analysis(Results.read(save(tmp_path, errors, **options)))
-        return figures, all_figures(analysis, limit)[1]
+    def figures_of(errors, limit=24, metric=None, **options):
+        analysis = Analysis(Results(save(tmp_path, errors, **options)), metric)
+        drawings, omissions = plan(analysis, limit)
+        for drawing in drawings:
+            sheet.draw(drawing)
+        return figures, omissions
 
     monkeypatch.setattr(sheet.Sheet, "finish", keep)
     return figures_of

@@ -6,16 +6,17 @@ import pytest
 
 from simstudy.report import terminal_table, text
 from simstudy.report.analysis import Analysis
-from simstudy.report.findings import all_findings
-from simstudy.report.results import Results
-from simstudy.report.tables import all_pairs, all_tables
+from simstudy.report.document import exhibits
+from simstudy.report.page import all_findings
+from simstudy.report.reading import Results
+from simstudy.report.tables import all_pairs
 
 
 @pytest.fixture
 def study(tmp_path, save):
     """Analyse a table of errors, or {(method, size): [error by replicate]} with None a failure."""
 
-    def analyse(errors, **options):
+    def analyse(errors, metric=None, reference=None, **options):
         if isinstance(errors, dict):
             errors = pd.DataFrame(
                 {"target": "T", "dimension": 4, "sample_size": size, "replicate": replicate}
@@ -24,7 +25,7 @@ def study(tmp_path, save):
                 for (method, size), values in errors.items()
                 for replicate, x in enumerate(values)
             )
-        return Analysis(Results.read(save(tmp_path, errors, **options)))
+        return Analysis(Results(save(tmp_path, errors, **options)), metric, reference)
 
     return analyse
 
@@ -34,7 +35,7 @@ def prose(analysis):
 
 
 def table(analysis, name):
-    (found,) = (table for table in all_tables(analysis) if table.name == name)
+    (found,) = (table for table in exhibits(analysis) if table.name == name)
     return [dict(zip(found.header, row, strict=True)) for row in found.rows]
 
 
@@ -55,20 +56,26 @@ def test_the_geometric_mean_is_over_shared_settings(study):
         {("A", 100): [2], ("A", 200): [8], ("B", 100): [1], ("B", 200): [1], ("C", 200): [3]}
     )
 
-    assert "B has the lowest test error by geometric mean over 2 settings." in prose(analysis)
+    assert "B has the lowest mean squared error by geometric mean over 2 settings." in prose(
+        analysis
+    )
     assert "is 3.00 for C and 4.00 for A. Compared on fewer settings: C (1)." in prose(analysis)
 
 
 def test_a_method_that_ran_only_the_easy_setting_does_not_lead(study):
     analysis = study({("easy", 200): [0.2], ("all", 100): [9], ("all", 200): [0.1]})
 
-    assert prose(analysis).startswith("all has the lowest test error in the one setting with")
+    assert prose(analysis).startswith(
+        "all has the lowest mean squared error in the one setting with"
+    )
 
 
 def test_a_better_method_with_fewer_settings_is_said_to_be_better(study):
     errors = {(method, size): [x] for method, x in (("A", 2), ("B", 3)) for size in (100, 200)}
 
-    assert prose(study(errors | {("C", 100): [1]})).startswith("C has a lower test error than A,")
+    assert prose(study(errors | {("C", 100): [1]})).startswith(
+        "C has a lower mean squared error than A,"
+    )
 
 
 def test_methods_of_separate_settings_are_ranked_where_they_meet(study):
@@ -88,7 +95,7 @@ def test_an_exact_method_is_not_passed_over_in_silence(study):
 def test_equal_methods_share_the_lead(study):
     analysis = study({("A", 100): [1, 2, 4], ("B", 100): [1, 2, 4]})
 
-    assert prose(analysis).startswith("A and B share the lowest risk")
+    assert prose(analysis).startswith("A and B share the lowest mean squared error")
     assert bold(analysis) == [[]]
 
 
@@ -127,7 +134,7 @@ def test_the_best_constant_is_set_against_the_methods(study):
 
     assert "than every method in 1 of 2 settings (that with n = 100)" in words
     assert "ahead of A in 2 of 2 and B in 1 of 2" in words
-    assert "No method's test error exceeds" in prose(study(errors, constant=4))
+    assert "No method's mean squared error is worse" in prose(study(errors, constant=4))
 
 
 def test_slopes_stand_beside_the_theory(study, invent):

@@ -1,21 +1,16 @@
 """The report's figures. Each module draws one kind, on the sheets of `sheet`."""
 
-import warnings
-
-import matplotlib.style
-
 from simstudy.report.analysis import Analysis
-from simstudy.report.figures import boxes, convergence, curves, networks, overall, training
-from simstudy.report.figures.sheet import STYLE, Plot
+from simstudy.report.figures import boxes, convergence, curves, cuts, estimates, overall
+from simstudy.report.figures.sheet import Drawing, styled
 from simstudy.report.figures.subject import Subject
+from simstudy.report.section import gather
 
 
-def all_figures(analysis: Analysis, limit: int) -> tuple[list[Plot], list[str]]:
-    """Draw the figures, for at most `limit` targets and dimensions, and say what is left out."""
+def plan(analysis: Analysis, limit: int) -> tuple[list[Drawing], list[str]]:
+    """The figures to draw, for at most `limit` targets and dimensions, and what is left out."""
     subject = Subject(analysis, limit)
-    with matplotlib.style.context(["default", STYLE]), warnings.catch_warnings():
-        # A label in a script that the fonts lack is drawn as boxes; the caption still has it.
-        warnings.filterwarnings("ignore", "Glyph .* missing from font")
-        kinds = (overall, boxes, convergence, networks, training, curves)
-        plots = [plot for kind in kinds for plot in kind.draw(subject)]
-    return plots, subject.omissions
+    generic = (overall, cuts, boxes, convergence, estimates, curves)
+    with styled():
+        drawings = list(gather("figures", generic, analysis.results.sections, subject))
+    return drawings, subject.omissions

@@ -1,11 +1,11 @@
-"""Box plots of the test errors by sample size (Bos and Schmidt-Hieber, Figures 5 to 7)."""
+"""Box plots of the fits' losses by sample size."""
 
 import math
 from collections.abc import Iterator, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
-import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection, PolyCollection
 from matplotlib.lines import Line2D
@@ -13,10 +13,18 @@ from matplotlib.patches import Patch
 
 from simstudy.contracts import Array
 from simstudy.report import text
-from simstudy.report.figures import scales
-from simstudy.report.figures.sheet import GREY, Plot, Sheet, axis_labels, headings, panel_width
+from simstudy.report.figures import cuts, scales
+from simstudy.report.figures.sheet import (
+    GREY,
+    Drawing,
+    Plot,
+    Sheet,
+    axis_labels,
+    headings,
+    panel_width,
+)
 from simstudy.report.figures.subject import AVERAGE, SELECTED, Look, Subject
-from simstudy.report.results import PROBLEM
+from simstudy.report.reading import CELL
 
 _BASELINES: dict[str, tuple[str, dict[str, Any]]] = {
     "zero": ("zero function", {"color": "black", "ls": (0, (5, 3)), "lw": 0.8}),
@@ -25,43 +33,65 @@ _BASELINES: dict[str, tuple[str, dict[str, Any]]] = {
 _OUTLIERS = 30
 
 
-def draw(subject: Subject) -> Iterator[Plot]:
-    errors = subject.results.errors
-    labels = [look.label for look in subject.looks]
-    with_networks = [look.label for look in subject.looks if look.hatch is not None]
-    # The average of a method's networks is no network, and stays out of their box.
-    boxed = errors["method"].isin(with_networks) == errors["network"].notna()
-    fits = errors[boxed & errors["method"].isin(labels) & np.isfinite(errors["test_error"])]
-    groups = dict(iter(fits[fits["status"] == "ok"].groupby(PROBLEM)))
-    slots = len(labels) * len(set(subject.results.sizes))
-    for target, stem, dimensions in subject.by_target(groups, 4 if slots <= 16 else 3):
-        columns = 2 if slots <= 16 and len(dimensions) > 1 else 1
-        panels = {d: groups[target, d] for d in dimensions}
-        present = set().union(*(rows["method"].unique() for rows in panels.values()))
-        looks = [look for look in subject.looks if look.label in present]
-        legend = _legend(subject, looks, subject.problems[target, dimensions[0]][0])
-        sheet = Sheet(math.ceil(len(panels) / columns), 2.1, legend)
-        for i, (dimension, rows) in enumerate(panels.items()):
-            _panel(sheet.panel(i, columns), subject, (target, dimension), rows)
-        title = f"Test errors for {target}"
-        yield sheet.finish("Test errors", f"errors_{stem}", title, _caption(subject, looks))
+def figures(subject: Subject) -> Iterator[Drawing]:
+    results, risks = subject.results, subject.analysis.risks
+    # Over a single size, a box says less than a figure against what does vary.
+    if len(set(results.sizes)) == 1 and cuts.varying(results) and np.isfinite(risks.value).any():
+        return
+    scored = np.isfinite(risks.losses) & (results.errors["status"] == "ok").to_numpy()
+    cells = np.zeros(results.shape, bool)
+    cells[*(results.errors[name].to_numpy()[scored] for name in CELL)] = True
+    cells = (cells & ~risks.heavy)[:, : len(subject.looks)]
+    among = {problem for problem, places in subject.problems.items() if cells[places].any()}
+    narrow = len(subject.looks) * len(set(results.sizes)) <= 16
+    for target, stem, dimensions in subject.by_target(among, 4 if narrow else 3):
+        present = cells[[s for d in dimensions for s in subject.problems[target, d]]].any(axis=0)
+        looks = [look for look in subject.looks if present[look.place]]
+        columns = 2 if narrow and len(dimensions) > 1 else 1
+        yield partial(_figure, subject, target, stem, dimensions, looks, columns)
 
 
-def _panel(axes: Axes, subject: Subject, problem: tuple[str, int], rows: pd.DataFrame) -> None:
+def _figure(
+    subject: Subject, target: str, stem: str, dimensions: list[int], looks: list[Look], columns: int
+) -> Plot:
+    legend = _legend(subject, looks, subject.problems[target, dimensions[0]][0])
+    sheet = Sheet(math.ceil(len(dimensions) / columns), 2.1, legend)
+    for i, dimension in enumerate(dimensions):
+        _panel(sheet, sheet.panel(i, columns), subject, (target, dimension))
+    title = f"{subject.loss} for {target}"
+    return sheet.finish("All fits", f"errors_{stem}", title, _caption(subject, looks))
+
+
+def _boxed(subject: Subject, setting: int, look: Look) -> Array:
+    """The rows of one box. The average of a method's networks is no network, and stays out."""
+    rows, risks = subject.results.rows_of(setting, look.place), subject.analysis.risks
+    plain = np.isnan(subject.results.errors["network"].to_numpy()[rows])
+    sound = np.isfinite(risks.losses[rows]) & ~risks.heavy[setting, look.place]
+    return rows[sound & (plain == (look.hatch is None))]
+
+
+def _panel(sheet: Sheet, axes: Axes, subject: Subject, problem: tuple[str, int]) -> None:
     places = subject.problems[problem]
     sizes, risks = subject.results.sizes[places], subject.analysis.risks
-    looks = [look for look in subject.looks if risks.runs[places, look.place].any()]
-    errors = {key: x.to_numpy() for key, x in rows.groupby(["method", "sample_size"])["test_error"]}
+    looks = [look for look in subject.looks if subject.results.runs[places, look.place].any()]
+    values = []
     inches = panel_width(axes) / len(sizes)
     pitch = min(0.84 / len(looks), 0.36 / inches)
     for slot, look in enumerate(looks):
         x = np.arange(len(sizes)) + (slot - (len(looks) - 1) / 2) * pitch
-        samples = [errors.get((look.label, size), np.empty(0)) for size in sizes]
+        boxed = [_boxed(subject, s, look) for s in places]
         risk = risks.value[places, look.place]
+        values += [
+            end(risks.losses[rows]) for rows in boxed if len(rows) for end in (np.min, np.max)
+        ]
+        values += [*risk[np.isfinite(risk)]]
+        sheet.link(axes, x, risk, subject.analysis.typical[places, look.place])
         if _is_bar(subject, look):
             axes.hlines(risk, x - 0.46 * pitch, x + 0.46 * pitch, look.colour, lw=2, zorder=3)
         else:
-            _boxes(axes, look, x, samples, 0.38 * pitch)
+            centres, outliers = _boxes(axes, look, x, risks.losses, boxed, 0.38 * pitch)
+            axes.plot(centres, risks.losses[outliers], ".", color=look.colour, ms=3.2, mew=0)
+            sheet.link(axes, centres, risks.losses[outliers], outliers)
         (marks,) = axes.plot(x, risk, **_answer(subject, look), zorder=4)
         if not _is_bar(subject, look) and pitch * inches < 0.16:
             marks.set_markersize(0.75 * marks.get_markersize())  # It would hide a narrow box.
@@ -72,17 +102,22 @@ def _panel(axes: Axes, subject: Subject, problem: tuple[str, int], rows: pd.Data
     axes.set_xticks(range(len(sizes)), labels)
     axes.set_xlim(-0.5, len(sizes) - 0.5)
     axes.tick_params("x", length=0, pad=4)
-    answers = risks.value[places][:, [look.place for look in looks]]
-    values = np.append(rows["test_error"], answers[np.isfinite(answers)])
-    log = _scale(axes, values, {k: subject.results.baseline(k)[places[0]] for k in _BASELINES})
+    baselines = {name: errors[places[0]] for name, errors in subject.analysis.baselines.items()}
+    log = _scale(axes, np.array(values or [0.0]), baselines)
     headings(axes, problem[0], subject.dimension_title(problem[1]))
-    axis_labels(axes, "Sample size $n$", "Test error" + " (log scale)" * log)
+    axis_labels(axes, "Sample size $n$", subject.loss + " (log scale)" * log)
 
 
-def _boxes(axes: Axes, look: Look, x: Array, samples: Sequence[Array], half: float) -> None:
-    """Tukey's box plots, as three collections; `Axes.boxplot` would make seven artists a box."""
+def _boxes(
+    axes: Axes, look: Look, x: Array, losses: Array, boxed: Sequence[Array], half: float
+) -> tuple[Array, Array]:
+    """Draw Tukey's box plots, and return the places and the rows of some outliers.
+
+    They are two collections; `Axes.boxplot` would make seven artists a box.
+    """
     boxes, whiskers, medians, outliers = [], [], [], []
-    for centre, sample in zip(x, samples, strict=True):
+    for centre, rows in zip(x, boxed, strict=True):
+        sample = losses[rows]
         if not len(sample):
             continue
         q1, median, q3 = np.quantile(sample, [0.25, 0.5, 0.75])
@@ -96,13 +131,14 @@ def _boxes(axes: Axes, look: Look, x: Array, samples: Sequence[Array], half: flo
         ):
             whiskers.append([(centre, edge), (centre, end)])
             whiskers.append([(centre - half / 2, end), (centre + half / 2, end)])
-        outside = sample[~inside]
-        outliers += [(centre, y) for y in outside[scales.thinned(outside, _OUTLIERS)]]
+        outside = rows[~inside]
+        outliers += [(centre, row) for row in outside[scales.thinned(losses[outside], _OUTLIERS)]]
     axes.add_collection(PolyCollection(boxes, **_box_style(look)), autolim=False)
     widths = [0.7] * len(whiskers) + [1.3] * len(medians)
     lines = LineCollection([*whiskers, *medians], colors=look.colour, linewidths=widths)
     axes.add_collection(lines, autolim=False)
-    axes.plot(*np.reshape(outliers, (-1, 2)).T, ".", color=look.colour, ms=3.2, mew=0)
+    centres, rows = np.reshape(outliers, (-1, 2)).T
+    return centres, rows.astype(int)
 
 
 def _scale(axes: Axes, values: Array, baselines: dict[str, float]) -> bool:
@@ -146,7 +182,7 @@ def _box_style(look: Look) -> dict[str, Any]:
 def _answer(subject: Subject, look: Look) -> dict[str, Any]:
     """The marker of a method's answer. One bar, the black one, needs none to be told apart."""
     if look.hatch is not None:
-        averaged = look.label in subject.results.averaged
+        averaged = look.place in subject.results.averaged
         return (AVERAGE if averaged else SELECTED) | {"color": look.colour}
     return {"ls": ""} if _is_bar(subject, look) and look.colour == "#000000" else look.point
 
@@ -158,29 +194,31 @@ def _legend(subject: Subject, looks: Sequence[Look], setting: int) -> list[tuple
         shape = bar if _is_bar(subject, look) else Patch(**_box_style(look))
         marker = Line2D([], [], **_answer(subject, look))
         entries.append((look.name, (shape, marker) if look.hatch is None else shape))
-    kinds = {look.label in subject.results.averaged for look in looks if look.hatch is not None}
+    kinds = {look.place in subject.results.averaged for look in looks if look.hatch is not None}
     for averaged in sorted(kinds):
         name, style = (
             ("average of networks", AVERAGE) if averaged else ("least training error", SELECTED)
         )
         entries.append((name, Line2D([], [], color="#444444", **style)))
     for kind, (name, style) in _BASELINES.items():
-        if np.isfinite(subject.results.baseline(kind)[setting]):
+        if np.isfinite(subject.analysis.baselines[kind][setting]):
             entries.append((name, Line2D([], [], **style)))
     return entries
 
 
 def _caption(subject: Subject, looks: Sequence[Look]) -> str:
     networks = any(look.hatch is not None for look in looks)
+    loss = subject.analysis.metric.label
     plain = any(look.hatch is None for look in looks)
     if subject.results.replicates == 1:
-        parts = ["A box holds the networks trained on one sample."] * networks
-        parts += ["A bar is the error of a method's single fit."] * plain
+        parts = [f"A box holds the {loss} of the networks trained on one sample."] * networks
+        parts += [f"A bar is the {loss} of a method's single fit."] * plain
     else:
-        pooled = ", or its networks from all of them" * networks
-        parts = [f"A box holds a method's replicates{pooled}."]
-        parts += ["Its marker is the risk: the mean error of the method's answers."]
+        pooled = ", or of its networks from all of them" * networks
+        parts = [f"A box holds the {loss} of a method's replicates{pooled}."]
+        parts += ["Its marker is the mean over the method's answers."]
     if networks or subject.results.replicates > 1:
         parts.append("Whiskers reach up to 1.5 interquartile ranges.")
+    parts += ["Heavy-tailed losses are left out."] * bool(subject.analysis.risks.heavy.any())
     parts += ["Methods stand in the legend's order."] * (len(looks) > 3)
     return " ".join([*parts, "Each panel has its own vertical scale."])

@@ -10,7 +10,7 @@ from matplotlib.ticker import FixedLocator, MaxNLocator, NullLocator
 
 from simstudy.contracts import Array
 from simstudy.report import text
-from simstudy.report.figures.sheet import panel_height, panel_width, tick_width
+from simstudy.report.figures.sheet import panel_height, panel_width, shortened, tick_width
 
 Side = Literal["x", "y"]
 
@@ -42,22 +42,45 @@ def set_scale(axes: Axes, side: Side, values: Array, log: bool, pad: float = 0.0
     _apply(axes, side, (low, high), log, ticks, labels)
 
 
-def set_sizes(axes: Axes, sizes: Array) -> None:
-    """A logarithmic x axis with ticks at the sample sizes, where their labels have room."""
-    logs = np.log(sizes)
-    margin = 0.08 * np.ptp(logs) or 1.0
-    inches = (logs - logs[0]) / (np.ptp(logs) + 2 * margin) * panel_width(axes)
-    limits = np.exp([logs[0] - margin, logs[-1] + margin])
-    _apply(axes, "x", tuple(limits), True, sizes, spaced_labels(sizes, inches))
+def set_values(axes: Axes, values: Array, log: bool = True) -> None:
+    """An x axis with ticks at some sorted values, where their labels have room.
+
+    It is logarithmic if that is asked for, or spaces the values more evenly.
+    """
+    if not log and len(values) > 2 and values[0] > 0:
+        log = np.std(np.diff(np.log(values)) / np.ptp(np.log(values))) < np.std(
+            np.diff(values) / np.ptp(values)
+        )
+    places = np.log(values) if log else values
+    margin = 0.08 * np.ptp(places) or 1.0
+    inches = (places - places[0]) / (np.ptp(places) + 2 * margin) * panel_width(axes)
+    limits = np.array([places[0] - margin, places[-1] + margin])
+    labels = spaced_labels(values, inches)
+    _apply(axes, "x", tuple(np.exp(limits) if log else limits), log, values, labels)
 
 
-def spaced_labels(sizes: Array, inches: Array) -> list[str]:
-    """The sizes as text, but for any that would touch the label before it."""
+def set_names(axes: Axes, names: Sequence[str]) -> None:
+    """An x axis with these names at 0, 1, ..."""
+    room = panel_width(axes) / len(names)
+    axes.set_xticks(range(len(names)), [shortened(name, room - 0.03) for name in names])
+    axes.set_xlim(-0.5, len(names) - 0.5)
+
+
+def nudged(axes: Axes, x: Array, inches: float) -> Array:
+    """Places on the x axis, whose limits are set, moved to the right."""
+    low, high = axes.get_xlim()
+    share = inches / panel_width(axes)
+    return x * (high / low) ** share if axes.get_xscale() == "log" else x + share * (high - low)
+
+
+def spaced_labels(values: Array, inches: Array) -> list[str]:
+    """The values as text, but for any that would touch the label before it."""
     labels, end = [], -np.inf
-    for size, centre in zip(sizes, inches, strict=True):
-        half = 0.031 * len(str(size)) + 0.035
+    for value, centre in zip(values, inches, strict=True):
+        label = f"{value:.{9 if value == round(value) else 4}g}".replace("-", text.MINUS)
+        half = 0.031 * len(label) + 0.035
         fits = centre - half >= end
-        labels.append(str(size) if fits else "")
+        labels.append(label if fits else "")
         end = centre + half if fits else end
     return labels
 

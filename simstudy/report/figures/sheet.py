@@ -6,11 +6,15 @@ The layout is fixed beforehand, since matplotlib's automatic one would draw each
 import io
 import math
 import re
-from collections.abc import Sequence
+import threading
+import warnings
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
 
+import matplotlib.style
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.backends.backend_agg import FigureCanvasAgg
@@ -19,6 +23,7 @@ from matplotlib.font_manager import FontProperties
 from matplotlib.textpath import text_to_path
 from PIL import Image
 
+from simstudy.contracts import Array
 from simstudy.report import text
 
 WIDTH = 6.3
@@ -28,7 +33,8 @@ BOLD = 1.13
 """How much wider a heading is than plain text."""
 GREY = "#666666"
 
-STYLE: dict[str, Any] = {
+_LOCK = threading.RLock()
+_STYLE: dict[str, Any] = {
     "font.family": ["STIXGeneral", "DejaVu Sans"],
     "font.size": 9,
     "mathtext.fontset": "stix",
@@ -64,6 +70,25 @@ class Plot:
     pdf: bytes
     png: bytes
     pixels: tuple[int, int]
+    spots: list[tuple[int, int, int]]
+    """Points in thousandths of the image from its top left, each with its row of the errors."""
+
+
+Drawing = Callable[[], Plot]
+
+
+@contextmanager
+def styled() -> Iterator[None]:
+    """Matplotlib's settings are global, so threads take turns."""
+    with _LOCK, matplotlib.style.context(["default", _STYLE]), warnings.catch_warnings():
+        # A label in a script that the fonts lack is drawn as boxes; the caption still has it.
+        warnings.filterwarnings("ignore", "Glyph .* missing from font")
+        yield
+
+
+def draw(drawing: Drawing) -> Plot:
+    with styled():
+        return drawing()
 
 
 def text_width(words: Sequence[str]) -> float:
@@ -99,6 +124,7 @@ class Sheet:
         self._pitch = above + height + 0.44
         self._top = above + (0.06 + 0.185 * lines if entries else 0)
         self._total = self._top - above + rows * self._pitch
+        self._links: list[tuple[Axes, Array, Array]] = []
         self.figure = Figure((width, self._total), DPI)
         if entries:
             # Matplotlib fills a legend by columns; this order makes it read by lines.
@@ -129,6 +155,17 @@ class Sheet:
         pitch = self._width / columns
         return self.axes(row, column * pitch + margin, (column + 1) * pitch - 0.1)
 
+    def link(self, axes: Axes, x: Array, y: Array, rows: Array) -> None:
+        """Let the page lead from these points to their rows of the errors."""
+        self._links.append((axes, np.column_stack([x, y]), np.asarray(rows)))
+
+    def _spots(self) -> Iterator[tuple[int, int, int]]:
+        width, height = self.figure.bbox.size
+        for axes, points, rows in self._links:
+            for (x, y), row in zip(axes.transData.transform(points), rows.tolist(), strict=True):
+                if row >= 0 and axes.bbox.contains(x, y):
+                    yield round(1000 * x / width), round(1000 * (1 - y / height)), row
+
     def _place_y_labels(self) -> None:
         """Put them clear of the tick labels, in line down each column, which may have to narrow."""
         columns: dict[float, list[Axes]] = {}
@@ -149,9 +186,9 @@ class Sheet:
         canvas = FigureCanvasAgg(self.figure)
         canvas.draw()
         image = Image.fromarray(np.asarray(canvas.buffer_rgba()))
-        pdf = io.BytesIO()
+        spots, pdf = list(self._spots()), io.BytesIO()
         self.figure.savefig(pdf, format="pdf", metadata={"CreationDate": None, "Creator": None})
-        return Plot(section, name, title, caption, pdf.getvalue(), _png(image), image.size)
+        return Plot(section, name, title, caption, pdf.getvalue(), _png(image), image.size, spots)
 
 
 def _legend_shape(labels: Sequence[str], width: float) -> tuple[int, int]:
@@ -174,23 +211,29 @@ def _png(image: Image.Image) -> bytes:
     return png.getvalue()
 
 
+def shortened(label: str, inches: float) -> str:
+    limit = min(len(label), 100)
+    while limit > 4 and text_width([text.one_line(label, limit)]) > inches:
+        limit -= 1
+    return text.one_line(label, limit)
+
+
 def headings(axes: Axes, label: str, formula: str, *, stacked: bool = False) -> None:
     """A user's label at the top left of a panel, and our own mathematics at the top right.
 
     Stacked, the label has a line of its own and may reach into the gap between panels.
     """
-    room = panel_width(axes) + (0.35 if stacked else -text_width([formula.strip("$")]) - 0.1)
-    limit = min(len(label), 100)
-    while limit > 4 and BOLD * text_width([text.one_line(label, limit)]) > room:
-        limit -= 1
-    axes.set_title(text.one_line(label, limit) + "\n" * stacked, loc="left", weight="bold")
+    room = panel_width(axes) + (0.35 if stacked else -text_width([formula.replace("$", "")]) - 0.1)
+    axes.set_title(shortened(label, room / BOLD) + "\n" * stacked, loc="left", weight="bold")
     axes.set_title(formula, loc="right", parse_math=True)
 
 
-def axis_labels(axes: Axes, x: str = "", y: str = "") -> None:
-    """Only `x` may hold mathematics. `Sheet.finish` puts `y` in its place."""
-    axes.set_xlabel(x, parse_math=True)
-    axes.set_ylabel(y)
+def axis_labels(axes: Axes, x: str = "", y: str = "", *, formula: bool = True) -> None:
+    """Only `x` may hold mathematics. A long `y` shrinks, and `Sheet.finish` puts it in place."""
+    axes.set_xlabel(x, parse_math=formula)
+    room = panel_height(axes) + 0.3
+    y = shortened(y, room / 0.75)
+    axes.set_ylabel(y, size=9 * room / max(text_width([y]), room))
     axes.xaxis.set_label_coords(0.5, -0.23 / panel_height(axes))
 
 

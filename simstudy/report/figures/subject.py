@@ -1,6 +1,6 @@
 """What the figures show: which methods and targets, and how each method looks."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import islice
 from typing import Any
@@ -10,7 +10,6 @@ from matplotlib.colors import to_rgb
 from simstudy.report import files, text
 from simstudy.report.analysis import MAX_METHODS, Analysis
 
-_PAPER_COLOURS = {"kde": "#000000", "sd": "#1f5fc4", "fd": "#d1262b"}
 _COLOURS = [
     *("#00875f", "#d98200", "#7b3fa0", "#2a9fd0", "#c9579c", "#7a5230"),
     *("#8a8f00", "#5f6b76", "#17307a", "#8c1030", "#00b3a4", "#f0623c"),
@@ -54,8 +53,17 @@ class Subject:
         self.results = analysis.results
         self.limit = limit
         self.problems = dict(islice(self.results.problems.items(), limit))
-        self.stems = files.stems(self.results.targets)
-        self.looks = list(self._looks())
+        words = [
+            " ".join(filter(None, [t.stem, *map(text.inline, t.swept.values()), t.part]))
+            for t in self.results.targets.values()
+        ]
+        labels = list(self.results.targets)
+        self.stems = dict(zip(labels, files.short_stems(labels, words), strict=True))
+        self.loss = text.sentence(analysis.metric.label)
+        self.looks = list(self._looks(self.results.methods))
+        self._symbol = "".join(filter(str.isalnum, self.results.dimension_symbol)) or "d"
+        name = text.sentence(self.results.dimension_name).replace("$", "")
+        self.dimension_label = f"{name}{'s' * (name != 'Dimension')} ${self._symbol}$"
         self.omissions = [
             f"Figures show the first {len(shown)} of {len(whole)} {noun}."
             for shown, whole, noun in (
@@ -65,14 +73,19 @@ class Subject:
             if len(shown) < len(whole)
         ]
 
-    def _looks(self) -> Iterator[Look]:
-        errors = self.results.errors
-        with_networks = set(errors["method"][errors["network"].notna()])
-        reserved, colours, hatches = dict(_PAPER_COLOURS), iter(_COLOURS), iter(_HATCHES * 2)
-        for place, label in enumerate(self.results.methods[:MAX_METHODS]):
+    def _looks(self, labels: Sequence[str]) -> Iterator[Look]:
+        reserved = {label.lower(): colour for label, colour in self.results.kind.colours.items()}
+        colours, hatches = iter(_COLOURS), iter(_HATCHES * 2)
+        for place, label in enumerate(labels[:MAX_METHODS]):
             colour = reserved.pop(label.lower(), None) or next(colours)
-            hatch = next(hatches) if label in with_networks else None
+            hatch = next(hatches) if place in self.results.with_networks else None
             yield Look(place, label, colour, _MARKERS[place], hatch)
+
+    def looks_of(self, labels: Sequence[str]) -> list[Look]:
+        """For lines that are methods, the usual looks; for any others, looks of their own."""
+        if set(labels) <= set(self.results.methods):
+            return [look for look in self.looks if look.label in labels] or [*self._looks(labels)]
+        return list(self._looks(labels))
 
     def by_target(
         self, among: Collection[tuple[str, int]], panels: int
@@ -87,9 +100,5 @@ class Subject:
                 stem = self.stems[target] + (f"_{start // panels + 1}" if start else "")
                 yield target, stem, values[start : start + panels]
 
-    @property
-    def error(self) -> str:
-        return "Risk" if self.results.replicates > 1 else "Test error"
-
     def dimension_title(self, dimension: int) -> str:
-        return f"{dimension} grid cells" if self.results.on_grid else f"$d = {dimension}$"
+        return f"${self._symbol} = {dimension}$" * self.results.has_dimension

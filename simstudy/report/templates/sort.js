@@ -1,5 +1,5 @@
 // A heading sorts its table: ascending, then descending, then back to the report's order.
-for (const table of document.querySelectorAll("table")) {
+for (const table of document.querySelectorAll(".table table")) {
   const body = table.tBodies[0];
   const original = [...body.rows];
   const headings = [...table.tHead.rows[0].cells];

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -10,10 +11,12 @@ from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 
 from simstudy.report import inference, text
+from simstudy.report.design import PROBLEM
 from simstudy.report.figures import scales
 from simstudy.report.figures.sheet import (
     BOLD,
     WIDTH,
+    Drawing,
     Plot,
     Sheet,
     axis_labels,
@@ -21,11 +24,11 @@ from simstudy.report.figures.sheet import (
     text_width,
 )
 from simstudy.report.figures.subject import SELECTED, Look, Subject
-from simstudy.report.results import PROBLEM
 
 _COLUMNS = 4
 _ROWS = 5
 _POINTS = 400
+_LINKED = 60
 _PANELS_PER_PROBLEM = 8
 _MARKS: dict[str, dict[str, Any]] = {
     "network": {"ls": "", "marker": "o", "ms": 2.8, "mfc": "none", "mew": 0.6},
@@ -36,13 +39,15 @@ _MARKS: dict[str, dict[str, Any]] = {
 Panel = tuple[Look, int, pd.DataFrame]
 
 
-def draw(subject: Subject) -> Iterator[Plot]:
-    rows = subject.results.networks
-    rows = rows[np.isfinite(rows["train_error"]) & np.isfinite(rows["test_error"])]
+def figures(subject: Subject, rows: pd.DataFrame) -> Iterator[Drawing]:
+    risks = subject.analysis.risks
+    rows = rows.assign(loss=risks.losses[rows.index])
+    heavy = risks.heavy[rows["setting_place"], rows["method_place"]]
+    rows = rows[np.isfinite(rows["train_error"]) & np.isfinite(rows["loss"]) & ~heavy]
     groups = rows.groupby(PROBLEM).indices
     room = subject.limit * _PANELS_PER_PROBLEM
     for problem in filter(groups.__contains__, subject.problems):
-        name = text.problem_name(subject.results, problem)
+        name = subject.results.name_of(problem)
         lines = list(_lines(subject, rows.iloc[groups[problem]]))
         for start in range(0, len(lines), _ROWS):
             if room <= 0:
@@ -51,12 +56,8 @@ def draw(subject: Subject) -> Iterator[Plot]:
             part = lines[start : start + _ROWS]
             room -= sum(map(len, part))
             stem = f"training_{subject.stems[problem[0]]}_d{problem[1]}"
-            yield _sheet(name, part).finish(
-                "Training and test error",
-                stem + (f"_{start // _ROWS + 1}" if start else ""),
-                f"Training against test error for {name}",
-                _caption(subject, [rows for line in part for *_, rows in line]),
-            )
+            stem += f"_{start // _ROWS + 1}" if start else ""
+            yield partial(_figure, subject, name, stem, part)
 
 
 def _caption(subject: Subject, panels: list[pd.DataFrame]) -> str:
@@ -80,7 +81,7 @@ def _lines(subject: Subject, rows: pd.DataFrame) -> Iterator[list[Panel]]:
         yield from (line[i : i + _COLUMNS] for i in range(0, len(line), _COLUMNS))
 
 
-def _sheet(name: str, lines: list[list[Panel]]) -> Sheet:
+def _figure(subject: Subject, name: str, stem: str, lines: list[list[Panel]]) -> Plot:
     columns = max(map(len, lines))
     width = WIDTH if columns > 2 else 0.4 * WIDTH * columns
     used = {
@@ -103,10 +104,12 @@ def _sheet(name: str, lines: list[list[Panel]]) -> Sheet:
     for row, line in enumerate(lines):
         for column, (look, size, rows) in enumerate(line):
             axes = sheet.axes(row, 0.56 + column * pitch, 0.08 + (column + 1) * pitch)
-            _panel(axes, look, rows)
+            _panel(sheet, axes, look, rows)
             headings(axes, look.label, f"$n = {size}$", stacked=stacked)
-            axis_labels(axes, "Training error", "" if column else "Test error")
-    return sheet
+            axis_labels(axes, "Training error", "" if column else subject.loss)
+    title = f"{subject.loss} against training error for {name}"
+    caption = _caption(subject, [rows for line in lines for *_, rows in line])
+    return sheet.finish("Training and test error", stem, title, caption)
 
 
 def _kinds(rows: pd.DataFrame) -> dict[str, np.ndarray]:
@@ -114,12 +117,14 @@ def _kinds(rows: pd.DataFrame) -> dict[str, np.ndarray]:
     return dict(zip(_MARKS, (~collapsed & ~selected, collapsed & ~selected, selected), strict=True))
 
 
-def _panel(axes: Axes, look: Look, rows: pd.DataFrame) -> None:
-    x, y = rows["train_error"].to_numpy(), rows["test_error"].to_numpy()
+def _panel(sheet: Sheet, axes: Axes, look: Look, rows: pd.DataFrame) -> None:
+    x, y = rows["train_error"].to_numpy(), rows["loss"].to_numpy()
     drawn = scales.thinned(y, _POINTS)
     for mark, chosen in _kinds(rows).items():
         points = drawn[chosen[drawn]]
         axes.plot(x[points], y[points], color=look.colour, **_MARKS[mark])
+    linked = scales.thinned(y[drawn], _LINKED)
+    sheet.link(axes, x[drawn[linked]], y[drawn[linked]], rows.index[drawn[linked]])
     intercept, slope = inference.least_squares(x, y)
     if math.isfinite(slope):
         ends = np.array([x.min(), x.max()])

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator, Sequence
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -9,15 +10,14 @@ from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 
 from simstudy.report.figures import scales
-from simstudy.report.figures.sheet import GREY, WIDTH, Plot, Sheet, axis_labels
+from simstudy.report.figures.sheet import GREY, WIDTH, Drawing, Plot, Sheet, axis_labels
 from simstudy.report.figures.subject import Look, Subject
 
 _COLUMNS = 3
 _PANELS = 9
 
 
-def draw(subject: Subject) -> Iterator[Plot]:
-    table = subject.analysis.networks
+def figures(subject: Subject, table: pd.DataFrame) -> Iterator[Drawing]:
     looks = [look for look in subject.looks if look.label in set(table["method"])]
     table = table[table["method"].isin([look.label for look in looks])]
     judged = table[table["judged"] > 0]
@@ -26,9 +26,18 @@ def draw(subject: Subject) -> Iterator[Plot]:
     if len(dimensions) >= _PANELS:
         dimensions = dimensions[: _PANELS - 1]
         subject.omissions.append(f"The plot of collapse stops at dimension {dimensions[-1]}.")
+    if dimensions or not counted.empty:
+        yield partial(_figure, subject, looks, dimensions, judged, counted)
+
+
+def _figure(
+    subject: Subject,
+    looks: Sequence[Look],
+    dimensions: Sequence[int],
+    judged: pd.DataFrame,
+    counted: pd.DataFrame,
+) -> Plot:
     panels = len(dimensions) + (not counted.empty)
-    if not panels:
-        return
     columns = min(panels, _COLUMNS)
     legend = [(look.name, Line2D([], [], **look.point)) for look in looks]
     width = WIDTH if panels > 1 else WIDTH / 2
@@ -46,7 +55,7 @@ def draw(subject: Subject) -> Iterator[Plot]:
             "The median count of nonzero weights in each setting; above the diagonal it exceeds "
             "the budget."
         )
-    yield sheet.finish(
+    return sheet.finish(
         "Collapse and sparsity", "networks", "Collapse and sparsity", " ".join(captions)
     )
 
@@ -59,7 +68,7 @@ def _collapse(axes: Axes, looks: Sequence[Look], rows: pd.DataFrame) -> None:
         share = 100 * sums["collapsed"] / sums["judged"]
         (line,) = axes.plot(share.index.to_numpy(), share.to_numpy(), **look.point)
         line.set_linestyle("-")
-    scales.set_sizes(axes, np.unique(rows["sample_size"]))
+    scales.set_values(axes, np.unique(rows["sample_size"]))
     scales.set_scale(axes, "y", np.array([0, 100]), log=False)
     axis_labels(axes, "Sample size $n$", "Collapsed (%)")
 

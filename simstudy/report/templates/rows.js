@@ -1,0 +1,75 @@
+// A plotted point or an entry of a table leads to its rows of errors.csv, and a row to its replay.
+const data = JSON.parse(document.getElementById("rows-data").textContent);
+const dialog = document.getElementById("rows");
+const cellOf = new Map();
+for (const [key, [, ...rows]] of Object.entries(data.cells)) {
+  for (const [id] of rows) cellOf.set(id, key);
+}
+
+function showRows(id) {
+  const key = cellOf.get(id);
+  const [s, m] = key.split(",");
+  const [setting, settingOptions, settingIsCode] = data.settings[s];
+  const [method, methodOption, methodIsCode] = data.methods[m];
+  const [total, ...rows] = data.cells[key];
+  dialog.querySelector("h3").textContent = `${method} on ${setting}`;
+  dialog.querySelector(".count").textContent = rows.length < total
+    ? `${rows.length} of its ${total.toLocaleString("en")} rows, from the best to the worst; errors.csv has all.`
+    : "Its rows of errors.csv.";
+  dialog.classList.toggle("networks", rows.some((row) => row[2] >= 0));
+  const body = dialog.querySelector("tbody");
+  body.replaceChildren();
+  for (const [row, replicate, network, loss, note] of rows) {
+    const line = body.insertRow();
+    const choice = Object.assign(document.createElement("input"), { type: "radio", name: "row" });
+    choice.setAttribute("aria-label", `replicate ${replicate}`);
+    line.insertCell().append(choice);
+    for (const words of [replicate, network < 0 ? "" : network, loss, ...data.notes[note]]) {
+      line.insertCell().textContent = words;
+    }
+    const choose = () => {
+      choice.checked = true;
+      dialog.querySelector("code").textContent = [
+        "simstudy replay .", settingOptions, `--replicate ${replicate}`, methodOption,
+        network >= 0 && `--network ${network}`, (settingIsCode || methodIsCode) && "--trust-code",
+      ].filter(Boolean).join(" ");
+    };
+    line.addEventListener("click", choose);
+    if (row === id) choose();
+  }
+  dialog.showModal();
+  const chosen = dialog.querySelector(":checked");
+  chosen.focus();
+  chosen.scrollIntoView({ block: "center" });
+}
+
+document.addEventListener("click", ({ target }) => {
+  if (target === dialog) dialog.close();
+  else if (target.dataset.row) showRows(+target.dataset.row);
+});
+
+// Spots are triples of x and y, in thousandths of the image, and a row.
+for (const image of document.querySelectorAll("img[data-spots]")) {
+  const spots = JSON.parse(image.dataset.spots);
+  const ring = image.nextElementSibling;
+  const nearest = (event) => {
+    let [found, least] = [null, 14];
+    for (const spot of spots) {
+      const dx = (spot[0] / 1000) * image.clientWidth - event.offsetX;
+      const distance = Math.hypot(dx, (spot[1] / 1000) * image.clientHeight - event.offsetY);
+      if (distance < least) [found, least] = [spot, distance];
+    }
+    return found;
+  };
+  image.addEventListener("mousemove", (event) => {
+    const spot = nearest(event);
+    ring.hidden = !spot;
+    image.style.cursor = spot ? "pointer" : "";
+    if (spot) Object.assign(ring.style, { left: `${spot[0] / 10}%`, top: `${spot[1] / 10}%` });
+  });
+  image.addEventListener("mouseleave", () => { ring.hidden = true; });
+  image.addEventListener("click", (event) => {
+    const spot = nearest(event);
+    if (spot) showRows(spot[2]);
+  });
+}
