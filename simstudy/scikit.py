@@ -43,7 +43,7 @@ def transforms_first(estimator: Any) -> bool:
     return any(hasattr(part, "named_steps") and len(part.steps) > 1 for part in parts)
 
 
-@dataclass(frozen=True)
+@dataclass
 class ScikitLearnMethod:
     """An estimator as a method. `Kind.adapt` makes it."""
 

@@ -216,7 +216,7 @@ class PointKind(Kind):
         """Whatever of the truth decides a score, and does not show at the test points."""
         return ()
 
-    def sources(self, metrics: Sequence[str], streams: Streams) -> dict[str, Source]:
+    def sources(self, metrics: Sequence[str], streams: Streams) -> Mapping[str, Source]:
         """What draws each set of points that the metrics need, by the purpose of its streams."""
         return {"test": self.test_points}
 
@@ -290,7 +290,8 @@ class PointScorer:
         for parts in (drawn, self._target.stated()):
             for array in map(np.ascontiguousarray, parts):
                 digest.update(f"{array.dtype}{array.shape}".encode())
-                digest.update(repr(array.tolist()).encode() if array.dtype == object else array)
+                objects = array.dtype == object  # whose bytes are addresses
+                digest.update(repr(array.tolist()).encode() if objects else array.tobytes())
         return digest.hexdigest()[:32]
 
     @cached_property

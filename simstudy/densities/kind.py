@@ -1,6 +1,6 @@
 """Density estimation as a kind of study."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache, cached_property
 from typing import Any, ClassVar
@@ -154,8 +154,9 @@ class DensityTarget(PointKind):
         try:
             with np.errstate(all="ignore"):
                 rng = np.random.default_rng(0)
-                sources = self.sources(metrics, lambda *_: rng).values()
-                f, r = (draw(4 * PILOT, rng).control for draw in sources)
+                f, r = (
+                    draw(4 * PILOT, rng).control for draw in self._pooled(lambda *_: rng).values()
+                )
             if off_zero(f + r, 1):
                 raise ValueError("its mass there is not 1")
         except ValueError as error:
@@ -178,16 +179,16 @@ class DensityTarget(PointKind):
         x = self.sample(n, rng)
         return Points(x, self.pdf(x))
 
-    def sources(self, metrics: Sequence[str], streams: Streams) -> dict[str, Source]:
+    def sources(self, metrics: Sequence[str], streams: Streams) -> Mapping[str, Source]:
         """Integrals need as many points again, from the support's reference density."""
-        if not metrics:
-            return super().sources(metrics, streams)
+        return self._pooled(streams) if metrics else super().sources(metrics, streams)
 
+    def _pooled(self, streams: Streams) -> dict[str, Callable[[int, Generator], DensityPoints]]:
         @cache
         def support() -> Support:
             return Support(self.box, self.sample(PILOT, streams("support", 0)))
 
-        def pooled(x: Array, from_truth: bool) -> Points:
+        def pooled(x: Array, from_truth: bool) -> DensityPoints:
             self.require_inside(x)
             log_r = np.where(support().contains(x), support().log_pdf(x), -np.inf)
             return DensityPoints.of(x, self.pdf(x), log_r, from_truth)

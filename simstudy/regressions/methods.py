@@ -155,7 +155,7 @@ class _GaussianAverage:
         self.mean, self.spread = y.mean(), y.std() or 1.0
         x = x / self.scale
         # (x, 1) times this is -|x - x_i|^2 / 2, up to a term that cancels in the average.
-        self.sample = np.vstack([x.T, -np.sum(x**2, axis=1) / 2]).astype(dtype, order="C")
+        self.sample: Array = np.vstack([x.T, -np.sum(x**2, axis=1) / 2]).astype(dtype, order="C")
         self.responses = ((y - self.mean) / self.spread).astype(dtype)
         self.ones = np.ones_like(self.responses)
         self.floor = -60 * self.ones
@@ -173,8 +173,8 @@ class _GaussianAverage:
 
     def __call__(self, x: Array, bandwidths: Array, without: Array | None = None) -> Array:
         """Give the averages (len(bandwidths), len(x)), each row of x `without` one point."""
-        points = np.column_stack([x / self.scale, np.ones(len(x))]).astype(self.dtype)
-        precisions = ((self.scale / bandwidths) ** 2).astype(self.dtype)
+        points: Array = np.column_stack([x / self.scale, np.ones(len(x))]).astype(self.dtype)
+        precisions: Array = ((self.scale / bandwidths) ** 2).astype(self.dtype)
         cached_rows = 2**16 // len(self.ones)
         parts = []
         for rows in blocks(len(x), max(cached_rows, 64)):
