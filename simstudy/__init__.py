@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 
     from simstudy.config.resolve import Source
 
-__all__ = ["density", "estimator", "functional", "load", "run"]
+__all__ = ["density", "estimator", "functional", "load", "regression", "run"]
 
 
 def run(
@@ -34,7 +34,7 @@ def run(
     from pathlib import Path
     from tempfile import TemporaryDirectory
 
-    from simstudy.runner.runner import Placement, Run
+    from simstudy.runner.run import Placement, Run
 
     if jobs is not None and jobs < 1:
         raise ValueError(f"jobs must be at least 1, not {jobs}")
@@ -59,18 +59,29 @@ def density(name: str, /, dimension: int, **options: Any) -> Any:
     """Build a density by the name that a config would use. It has `pdf(x)` and `sample(n, rng)`."""
     from simstudy.config.catalog import make
 
-    return make("density", name, options, dimension)
+    return make("truth", name, options, "density", dimension)
+
+
+def regression(name: str, /, dimension: int, **options: Any) -> Any:
+    """Build a regression function by the name that a config would use. It has `value(x)`."""
+    from simstudy.config.catalog import make
+
+    return make("truth", name, options, "regression", dimension)
 
 
 def functional(name: str, /, dimension: int = 32, **options: Any) -> Any:
     """Build a functional of a Brownian path on a grid of `dimension` cells."""
     from simstudy.config.catalog import make
 
-    return make("functional", name, options, dimension)
+    return make("truth", name, options, "functional", dimension)
 
 
-def estimator(name: str, /, **options: Any) -> Any:
-    """Build a method by the name that a config would use. Its `fit` returns an estimate."""
+def estimator(name: str, kind: str | None = None, /, **options: Any) -> Any:
+    """Build a method by the name that a config would use. Its `fit` returns an estimate.
+
+    Where kinds of study share a name, `kind` chooses, as in `estimator("knn", "regression")`;
+    without it, the first of density, functional and regression does.
+    """
     from simstudy.config.catalog import make
 
-    return make("method", name, options)
+    return make("method", name, options, kind)

@@ -141,8 +141,8 @@ def run(
     scheduler: str | None,
 ) -> None:
     """Run a study, or what is left of it, and write its tables and report."""
-    from simstudy.runner.runner import Placement, Run
-    from simstudy.runner.shards import Shard
+    from simstudy.runner.backlog import Shard
+    from simstudy.runner.run import Placement, Run
 
     if jobs and scheduler and not dry_run:
         raise click.UsageError("--jobs is for local workers; with --scheduler the cluster decides")
@@ -196,7 +196,7 @@ def merge(output: Path, folders: tuple[Path, ...], no_report: bool) -> None:
 def check(config: Path, overrides: tuple[str, ...]) -> None:
     """Validate a config, and test each target against itself.
 
-    A density must have mass 1, and its sampler must agree with its pdf.
+    For example, a density must have mass 1, and its sampler must agree with its pdf.
     """
     from simstudy.config.resolve import load_study
     from simstudy.runner import resources
@@ -207,10 +207,12 @@ def check(config: Path, overrides: tuple[str, ...]) -> None:
     plan = make_plan(load_study(config, overrides), resources.process_memory())
     click.echo(f"{config} is valid: {counted(plan.fits, 'fit')}.")
     sound = True
-    for truth, problems in check_targets(plan):
-        sound &= not problems
-        for line in problems or ["ok"]:
-            click.echo(f"{truth.label}, d={truth.dimension}: {line}")
+    for problem, faults in check_targets(plan):
+        sound &= not faults
+        for line in faults or ["ok"]:
+            click.echo(
+                f"{problem.label}, {plan.layout.dimension_symbol}={problem.dimension}: {line}"
+            )
     sys.exit(0 if sound else 1)
 
 
@@ -261,13 +263,14 @@ def export(
 def init(template: str, output: Path) -> None:
     """Write a commented config to start from.
 
-    TEMPLATE is density (the default), paper, chaos, or plugin for your own method and density.
+    TEMPLATE is density (the default), regression, scenario, chaos, paper, or plugin for your own
+    method and density.
     """
     files = {output: _TEMPLATES / f"{template}.yaml"}
     if output.is_dir():
         raise InputError(f"{output} is a folder; name the file, as in {output / 'study.yaml'}")
-    if template == "plugin":
-        files[output.with_name("mine.py")] = _TEMPLATES / "mine.py"
+    for name in re.findall(r'^[^#\n]*"(\w+\.py):', files[output].read_text(), re.MULTILINE):
+        files[output.with_name(name)] = _TEMPLATES / name
     for path in files:
         if path.exists() and path.stat().st_size:  # `init > study.yaml` has made an empty one
             raise InputError(f"{path} exists already; move it, or choose a place with --output")
@@ -282,7 +285,7 @@ def init(template: str, output: Path) -> None:
 def list_(name: str | None) -> None:
     """Show the built-in targets and methods with their options.
 
-    NAME picks one of them, or one group: densities, functionals or methods.
+    NAME picks one of them, or one group: methods, or the key of a kind, such as densities.
     """
     from simstudy.config.listing import listing
 

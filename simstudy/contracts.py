@@ -235,6 +235,7 @@ class Answers:
     """The values of the kind's `Settings`."""
     reference: Mapping[str, Array]
     """The same columns of the reference method; `replicate` pairs them."""
+    reference_label: str = ""
 
 
 class Kind(ABC):

@@ -1,5 +1,6 @@
 """The built-in kinds of study. A new one is a folder with a subclass of `Kind`, and a line here."""
 
+from collections.abc import Iterator
 from pkgutil import resolve_name
 
 from simstudy.contracts import Kind
@@ -15,3 +16,7 @@ KINDS = {
 def built_in(name: str) -> type[Kind]:
     kind: type[Kind] = resolve_name(KINDS[name])
     return kind
+
+
+def all_kinds() -> Iterator[type[Kind]]:
+    return map(built_in, KINDS)

@@ -1,16 +1,60 @@
-"""What a component is, as JSON: in full for keys, and without defaults or source for streams."""
+"""What a component is, as JSON: in full for keys, and without defaults for streams."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import PurePath
 from typing import Any
 
 import numpy as np
 from pydantic import BaseModel
 
-from simstudy.config import catalog
-from simstudy.config.catalog import Component
+from simstudy.config.catalog import Component, build, parameters, truth_class
+from simstudy.contracts import Kind
 from simstudy.errors import ConfigError
+
+
+def resolved(
+    component: Component, built: Any, kind: type[Kind], dimension: int | None = None
+) -> dict[str, Any]:
+    """All options in force, as JSON, with each part's name, version and options."""
+
+    def inner(part: Component) -> dict[str, Any]:
+        options = resolved(part, build(part, kind, dimension), kind, dimension)
+        return {"name": part.name, "version": part.version, "options": options}
+
+    return plain(_with_parts(component, built, inner, exclude_defaults=False))
+
+
+def distinctive(component: Component, built: Any, kind: type[Kind], dimension: int) -> list[Any]:
+    """The name and the options that differ from their defaults.
+
+    A target's samples depend on these alone, so they survive new options and edits to its source.
+    """
+
+    def inner(part: Component) -> list[Any]:
+        return distinctive(part, build(part, kind, dimension), kind, dimension)
+
+    own = _with_parts(component, built, inner, exclude_defaults=True)
+    if not isinstance(built, BaseModel):
+        defaults = parameters(truth_class(component, kind))
+        own = {
+            option: value
+            for option, value in own.items()
+            if option not in defaults or not _same(value, defaults[option].default)
+        }
+    return [component.name, _whole_numbers(plain(own))]
+
+
+def _with_parts(
+    component: Component, built: Any, inner: Callable[[Component], Any], exclude_defaults: bool
+) -> dict[str, Any]:
+    options = component.filled(inner)
+    if not isinstance(built, BaseModel):
+        return options
+    nested = {str(place[0]) for place, _ in component.parts}
+    skipped = nested | ({"dimension"} if component.role != "method" else set())
+    own = built.model_dump(exclude=skipped, exclude_defaults=exclude_defaults)
+    return own | {option: options[option] for option in nested}
 
 
 def plain(value: Any) -> Any:
@@ -35,40 +79,6 @@ def plain(value: Any) -> Any:
         f"a {type(value).__name__} cannot be an option in a study, which must record it; "
         "give numbers, text, lists, or a class by its name with its options"
     )
-
-
-def resolved(component: Component, built: Any, dimension: int | None = None) -> dict[str, Any]:
-    """All options in force, with each nested component's name, version and options."""
-
-    def inner(part: Component) -> dict[str, Any]:
-        options = resolved(part, catalog.build(part, dimension), dimension)
-        return {"name": part.name, "version": part.code.version, "options": options}
-
-    own = _dump(component, built) if isinstance(built, BaseModel) else component.options
-    return plain(own) | component.map_nested(inner)
-
-
-def distinctive(component: Component, built: Any, dimension: int) -> list[Any]:
-    """The name and the options that differ from their defaults.
-
-    A target's samples depend on these alone, so they survive new options and edits to its source.
-    """
-    if isinstance(built, BaseModel):
-        own = _dump(component, built, exclude_defaults=True)
-    else:
-        defaults = catalog.parameters(component.code.load()) or {}
-        own = {
-            option: value
-            for option, value in component.options.items()
-            if option not in defaults or not _same(value, defaults[option].default)
-        }
-    parts = component.map_nested(lambda p: distinctive(p, catalog.build(p, dimension), dimension))
-    return [component.name, _whole_numbers(plain(own)) | parts]
-
-
-def _dump(component: Component, built: BaseModel, exclude_defaults: bool = False) -> dict[str, Any]:
-    skipped = {*component.nested, *(["dimension"] if component.kind != "method" else [])}
-    return built.model_dump(exclude=skipped, exclude_defaults=exclude_defaults)
 
 
 def _same(value: Any, default: Any) -> bool:

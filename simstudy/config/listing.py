@@ -1,34 +1,32 @@
-"""`simstudy list`: the built-in targets and methods with their options, from their docstrings."""
+"""`simstudy list`: the built-in truths and methods with their options, from their docstrings."""
 
 import inspect
 import json
 from collections.abc import Iterator
-from pathlib import Path
+from pkgutil import resolve_name
 from typing import Any
 
-from simstudy.config import catalog
-from simstudy.config.catalog import Kind
+from simstudy import kinds
 from simstudy.config.identity import plain
 from simstudy.errors import InputError, suggest
 
-_HEADINGS: dict[Kind, str] = {
-    "density": "Densities",
-    "functional": "Functionals",
-    "method": "Methods",
-}
-
 
 def listing(only: str | None = None) -> str:
-    """Describe everything, or only one name or heading."""
-    lines, choices = [], [heading.lower() for heading in _HEADINGS.values()]
-    for kind, heading in _HEADINGS.items():
-        names = list(catalog.built_ins(kind))
-        choices += names
-        if only and only.lower() != heading.lower():
-            names = [name for name in names if name.lower() == only.lower()]
-        lines += [heading] if names else []
-        for name in names:
-            lines += _entry(name, catalog.find(kind, name, Path()).code.load())
+    """Describe everything, or only one name, one kind's key, or all methods."""
+    lines, choices = [], ["methods"]
+    for kind in kinds.all_kinds():
+        groups = {
+            kind.key.capitalize(): (kind.truths, {kind.key}),
+            f"Methods for {kind.key}": (kind.methods, {kind.key, "methods"}),
+        }
+        for heading, (table, words) in groups.items():
+            choices += [kind.key, *table]
+            names = [name for name in table if not only or only.lower() in {name.lower(), *words}]
+            lines += [heading] if names else []
+            for name in names:
+                lines += _entry(name, resolve_name(table[name]))
+        if only and only.lower() == kind.key and not lines:
+            return f"No {kind.key} are built in; a study names its own, as file.py:Class."
     if not lines:
         raise InputError(f"nothing is named '{only}'; {suggest(only, choices)}")
     return "\n".join(lines).rstrip()

@@ -1,14 +1,14 @@
 """`--set KEY=VALUE`: changes to a config's plain data, made before it is validated."""
 
+from collections.abc import Collection
 from typing import Any
 
 from simstudy.config.yamlfile import Document, entry_title, parse_yaml
 from simstudy.errors import InputError, suggest
 
-_ENTRY_LISTS = ("densities", "functionals", "methods")
 
-
-def override(document: Document, assignment: str) -> None:
+def override(document: Document, assignment: str, lists: Collection[str] = ()) -> None:
+    """`lists` are the keys that hold entries, where one value may stand for a list of one."""
     key, equals, text = assignment.partition("=")
     # A label may hold "=" inside brackets, as in Est(k=5).
     while key.count("(") > key.count(")") and "=" in text:
@@ -19,7 +19,7 @@ def override(document: Document, assignment: str) -> None:
         raise InputError(f"--set {assignment}: write KEY=VALUE, as in training.epochs=5")
     value = parse_yaml(text, f"--set {key}").data
     head, _, tail = key.partition(".")
-    if head in _ENTRY_LISTS and tail and not isinstance(document.data.get(head), list):
+    if head in lists and tail and not isinstance(document.data.get(head), list):
         document.data[head] = [document.data[head]] if head in document.data else []
     try:
         _assign(document.data, key, value)
@@ -36,7 +36,7 @@ def _assign(node: Any, key: str, value: Any) -> None:
     if not isinstance(node, dict):
         raise LookupError(f"'{head}' cannot be set inside the single value {node!r}")
     if not tail:
-        node[head] = value
+        node[int(head) if head.isdecimal() else head] = value
         return
     if node.get(head) is None:
         node[head] = {}

@@ -1,7 +1,9 @@
 """The keys of a config and of its entries, with their types and limits."""
 
+import math
+import re
 from collections.abc import Collection, Iterable
-from typing import Annotated, Any, Literal, TypeVar
+from typing import Annotated, Any, Literal, Self, TypeVar
 
 from pydantic import (
     AfterValidator,
@@ -10,11 +12,13 @@ from pydantic import (
     ConfigDict,
     Field,
     ValidationError,
+    model_validator,
 )
 
+from simstudy import kinds
 from simstudy.errors import ConfigError, suggest
 
-MAX_FITS = 10_000_000
+MAX_FITS = 100_000_000
 MAX_ENTRIES = 10_000
 MAX_CELLS = 200_000
 MAX_DIMENSION = 100_000
@@ -39,7 +43,7 @@ def _number(value: Any) -> Any:
 
 def _distinct(values: list[int]) -> list[int]:
     if 0 in values:
-        raise ValueError("0 is too small (a comma parts the list, so write 25,000 as 25000)")
+        raise ValueError("0 is too small")
     if len(set(values)) < len(values):
         raise ValueError("a value is listed twice; use `replicates` to repeat a setting")
     return values
@@ -48,7 +52,7 @@ def _distinct(values: list[int]) -> list[int]:
 def _label(value: Any) -> str:
     if isinstance(value, bool) or not isinstance(value, str | int | float):
         raise ValueError("should be text; put it in quotes")
-    label = str(value).strip()
+    label = re.sub(r"[^\S\n]", " ", str(value).strip())  # a no-break space is a space
     if not 0 < len(label) <= 200 or not label.isprintable():
         raise ValueError("should be one line of 1 to 200 characters")
     if label[0] in "=+-@":
@@ -79,28 +83,67 @@ Values = Annotated[list[Any], Field(min_length=1), Listed]
 Keywords = Annotated[dict[str, Any], BeforeValidator(_mapping)]
 
 
-class Settings(BaseModel):
-    """The top level of a config."""
+Count = Annotated[Whole, Field(ge=1)]
 
-    model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
+
+class _Keys(BaseModel):
+    model_config = ConfigDict(extra="forbid", allow_inf_nan=False, defer_build=True)
+
+
+class Precision(_Keys):
+    """Replicates until each risk's relative standard error is at most `precision`."""
+
+    precision: Annotated[float, Field(gt=0, lt=1)]
+    least: Annotated[Whole, Field(ge=2)] = 10
+    most: Annotated[Whole, Field(ge=2)] = 5000
+
+    @model_validator(mode="after")
+    def _in_order(self) -> Self:
+        if self.least > self.most:
+            raise ValueError(f"`least` is above `most`, which is {self.most}")
+        return self
+
+    def rounds(self) -> list[int]:
+        """The counts at which a setting may stop. They do not depend on the precision."""
+        counts = [self.least]
+        while counts[-1] < self.most:
+            counts.append(min(self.most, math.ceil(1.25 * counts[-1])))
+        return counts
+
+
+class Counts(_Keys):
+    """The value of `replicates`, as a count for each sample size."""
+
+    replicates: dict[int, Count]
+
+
+class Lead(_Keys):
+    """What the report leads with."""
+
+    metric: str | None = None
+    reference: Annotated[str, BeforeValidator(_label)] | None = None
+
+
+class Settings(_Keys):
+    """The top level of a config, without the keys that the kind adds, and with its truths."""
 
     seed: Whole = 0
-    densities: Values | None = None
-    functionals: Values | None = None
+    kind: Any = None
+    targets: Values
     dimensions: Dimensions | None = None
     sample_sizes: Sizes
     methods: Values
-    replicates: Annotated[Whole, Field(ge=1)] = 1
-    test_size: Annotated[Whole, Field(ge=2, le=MAX_POINTS)] = 1_000_000
-    metrics: Annotated[list[str], Listed] = []
-    training: Keywords = {}
+    replicates: Any = 1
+    test_size: Annotated[Whole, Field(ge=2, le=MAX_POINTS)] = 0
+    metrics: Annotated[list[Any], Listed] = []
+    report: Keywords = {}
     calibration: Literal["fresh", "sample"] | None = None
     timeout: Seconds | None = None
     output: Annotated[str, Field(min_length=1)] | None = None
 
 
 class EntryKeys(BaseModel):
-    """An item of `densities`, `functionals` or `methods`. Any other key is one of its options."""
+    """A truth or a method in its list. Any other key is one of its options."""
 
     model_config = ConfigDict(extra="allow", allow_inf_nan=False)
 
@@ -150,17 +193,8 @@ def _keys(location: Iterable[int | str]) -> list[str]:
 
 def remedy(key: object, keys: Collection[str]) -> str:
     """What to do about an unknown key: it may be misspelt, or belong at another level."""
-    in_entry, at_top = "vary" in keys, "methods" in keys
-    if in_entry and key == "training":
-        return "in an entry, give such options directly, as in {name: FD, networks: 10}"
-    if in_entry and key in Settings.model_fields:
+    if "vary" in keys and any(key in kind.shared for kind in kinds.all_kinds()):
+        return "in an entry, give such options directly, beside its name"
+    if "vary" in keys and key in Settings.model_fields:
         return "it belongs to the whole study, at the top level"
-    if at_top and key in training_class().model_fields:
-        return f"it belongs under `training`, as training.{key}"
     return suggest(key, keys)
-
-
-def training_class() -> Any:
-    from simstudy.networks import Training
-
-    return Training

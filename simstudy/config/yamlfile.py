@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass, field
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
@@ -128,12 +129,30 @@ def parse_yaml(content: bytes | str, origin: str) -> Document:
         raise InputError(f"{origin}: not plain text ({error.reason}); save it as UTF-8") from None
 
 
-def _plain(loader: _Loader, node: Any, depth: int) -> tuple[Any, dict[KeyPath, int]]:
+def _refuse_grouped_digits(node: Any, sizes: bool) -> None:
+    """[200, 1,500] is three numbers to YAML. [100,200,500] is three to its writer too."""
+    pairs = list(pairwise(node.value if node.flow_style else []))
+    tight = [right.start_mark.index - left.end_mark.index == 1 for left, right in pairs]
+    for number, (left, right) in enumerate(pairs):
+        typed = f"{left.value},{right.value}" if left.tag == right.tag == "!number" else ""
+        if tight[number] and re.fullmatch(r"[1-9]\d{0,2},\d{3}", typed):
+            small = sizes and len(left.value) == 1
+            if small or not all(tight) or right.value.startswith("0"):
+                remedy = (
+                    f"write {typed} as {typed.replace(',', '')}, or as {typed.replace(',', ', ')}"
+                )
+                raise _Refusal(f"a comma parts the list, so {remedy}", left.start_mark)
+
+
+def _plain(
+    loader: _Loader, node: Any, depth: int, key: Any = None
+) -> tuple[Any, dict[KeyPath, int]]:
     """Build a tree in which nothing is shared, so that overriding one alias leaves the others."""
     loader.count(depth, node.start_mark)
     if isinstance(node, yaml.MappingNode):
         return _mapping(loader, node, depth)
     if isinstance(node, yaml.SequenceNode):
+        _refuse_grouped_digits(node, key == "sample_sizes")
         items, lines = [], dict[KeyPath, int]()
         for child in node.value:
             item, inner = _plain(loader, child, depth + 1)
@@ -155,7 +174,7 @@ def _mapping(loader: _Loader, node: Any, depth: int) -> tuple[Any, dict[KeyPath,
     lines: dict[KeyPath, int] = {}
     for key_node, value_node in node.value:
         mark = key_node.start_mark
-        value, inner = _plain(loader, value_node, depth + 1)
+        value, inner = _plain(loader, value_node, depth + 1, key_node.value)
         if key_node.tag == _TAG + "merge":
             for part in value if isinstance(value, list) else [value]:
                 if not isinstance(part, dict):

@@ -14,11 +14,11 @@ import numpy as np
 from simstudy.config.overrides import override
 from simstudy.config.yamlfile import Document
 from simstudy.errors import InputError
+from simstudy.files import write_atomically
 from simstudy.owndata.fitting import Problem
 from simstudy.owndata.methods import Choice
 from simstudy.owndata.model import Model, is_replaceable, load_model
 from simstudy.owndata.table import Dialect, read_table, write_table
-from simstudy.runner.store import write_atomically
 
 PLOT_SUFFIXES = (".png", ".pdf", ".svg")
 

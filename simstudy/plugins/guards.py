@@ -16,6 +16,12 @@ def seed_globals(entropy: bytes) -> None:
     random.seed(entropy)
 
 
+def global_state() -> Any:
+    """Changes whenever a generator that `seed_globals` seeds is used."""
+    _, words, *rest = np.random.get_state()  # noqa: NPY002
+    return np.asarray(words).tobytes(), rest, random.getstate()
+
+
 class _Guarded:
     def __init__(self, inner: Any) -> None:
         self._inner = inner

@@ -14,7 +14,7 @@ from simstudy import kinds
 from simstudy.contracts import Array, Metric
 from simstudy.errors import InputError
 from simstudy.report.design import PROBLEM, SETTING, Design
-from simstudy.tablefiles import TEXT_COLUMNS, read_table
+from simstudy.results import TEXT_COLUMNS, read_table
 
 CELL = ["setting_place", "method_place"]
 STATUSES = ["ok", "failed", "missing"]

@@ -1,228 +1,314 @@
 """The work that the store lacks: put in order, and handed out in tasks of a good size."""
 
+import heapq
+import math
 from collections import Counter, defaultdict, deque
-from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import NamedTuple
 
-from simstudy.runner.plan import Cell, Plan
-from simstudy.runner.shards import Shard, share, unit_of
-from simstudy.runner.store import Record, Store, succeeded
-from simstudy.runner.tasks import Item, Results, Stage, Task, failure
+import numpy as np
+
+from simstudy.contracts import Array
+from simstudy.runner.ledger import MISSING, OK, Ledger, Reach
+from simstudy.runner.plan import NO_MEMBER, Cell, Plan
+from simstudy.runner.store import Record, count_of
+from simstudy.runner.tasks import Results, Stage, Task, make_task
 
 SHORTEST_TASK = 0.2  # seconds
-MOST_ITEMS = 5000
-_CALIBRATION_SECONDS = 0.3
+MOST_UNITS = 2**18
+MOST_STATES = 5000
 _SECONDS_PER_TEST_NUMBER = 1e-7
 
 
-@dataclass(eq=False)
-class Job:
-    """The items of one stage in one cell. They cost the same, so any of them can share a task."""
+class Shard(NamedTuple):
+    number: int
+    """Counts from 1."""
+    of: int
 
-    stage: Stage
-    truth: int
-    cell: Cell | None
-    cost: float
-    """Seconds for each item, by the plan."""
-    pace: "Pace"
-    items: deque[Item] = field(default_factory=deque)
-    finished: int = 0
-    seconds: float = 0.0
 
-    @property
-    def makes_rows(self) -> bool:
-        return self.stage not in ("facts", "calibrate")
+def share(plan: Plan, shard: Shard) -> dict[tuple[str, str], range]:
+    """One shard's stretch of each cell's fits, counted by replicate and then member.
 
-    @property
-    def expected(self) -> float:
-        """Seconds for each item, by what has been measured."""
-        measured = self.seconds / self.finished if self.finished else self.cost * self.pace.ratio
-        return max(measured, 1e-6)
+    Every shard works out the same cut by itself. Each gets as many fits of a cell; those left over
+    go, from the dearest cell on, to the shards with the least so far. Members that are combined
+    stay together.
+    """
+    pieces = {}
+    for cell in plan.cells:
+        together = cell.width if cell.combination else 1
+        # Rounded, so that machines whose arithmetic differs in the last bit still agree.
+        cost = float(f"{cell.cost.fit + cell.cost.score:.3g}") * together
+        pieces[_stretch_key(cell)] = cost, cell.replicates * cell.width // together, together
+    loads = [(0.0, number) for number in range(1, min(shard.of, plan.fits) + 1)]
+    mine = {}
+    for key, (cost, count, together) in sorted(pieces.items(), key=lambda x: (-x[1][0], x[0])):
+        each, spare = divmod(count, shard.of)
+        lucky = [heapq.heappop(loads) for _ in range(spare)]
+        for load, number in lucky:
+            heapq.heappush(loads, (load + cost, number))
+        start, stop = (
+            together * (each * before + sum(number <= before for _, number in lucky))
+            for before in (shard.number - 1, shard.number)
+        )
+        mine[key] = range(start, stop)
+    return mine
+
+
+def _stretch_key(cell: Cell) -> tuple[str, str]:
+    return cell.key, f"{cell.members}/{cell.combination}"
 
 
 @dataclass
 class Pace:
-    """How the time that one kind of work takes compares with its cost in the plan."""
+    """How the time that some work has taken compares with its cost in the plan."""
 
-    left: float = 0.0
     planned: float = 0.0
     measured: float = 0.0
+    units: int = 0
+
+
+@dataclass(eq=False)
+class Job:
+    """The units of one stage in one cell. They cost the same, so any of them can share a task."""
+
+    stage: Stage
+    problem: int
+    cell: Cell | None
+    units: Array
+    """Those that are not yet handed out."""
+    cost: float
+    """Seconds for each unit, by the plan or by the fits that are stored."""
+    known: bool
+    paces: list[Pace]
+    """Its own; that of its method at its dimension and size; and that of its method."""
+    open: int
+    """Its units that have no record in the store yet."""
 
     @property
-    def ratio(self) -> float:
-        # The first seconds go to imports and compiling, so the plan keeps some weight.
-        return (self.measured + 1) / (self.planned + 1)
+    def expected(self) -> float:
+        """Seconds for each unit, by the nearest measurement."""
+        ratios = (pace.measured / pace.planned for pace in self.paces if pace.units)
+        return max(self.cost * next(ratios, 1.0), 1e-6)
+
+    @property
+    def is_guess(self) -> bool:
+        return not (self.known or self.paces[1].units)
 
 
 class Backlog:
-    def __init__(self, plan: Plan, store: Store, shard: Shard | None = None) -> None:
-        self.plan, self.store = plan, store
-        self.total = 0
-        """Fits in the study, or in the shard."""
-        self.open: dict[str, Job] = {}
-        """The job of each item that has no record from this run yet."""
-        self.fits_left = 0
-        self._paces: dict[tuple[str, str], Pace] = defaultdict(Pace)
-        self._members_left: Counter[str] = Counter()
-        self._jobs: list[Job] = []
-        mine = share(plan, shard) if shard else None
-        for cell in plan.cells:
-            self._add_cell(cell, mine)
-        self._order()
+    def __init__(self, ledger: Ledger, shard: Shard | None = None, slots: int = 1) -> None:
+        self.ledger, self.plan = ledger, ledger.plan
+        self.total = self.fits_left = 0
+        """Fits in the study, or in the shard, as far as the rounds have come."""
+        self.jobs: dict[Job, None] = {}
+        """Those that are open."""
+        self.reach: dict[tuple[int, int], Reach] = {}
+        self._mine = share(self.plan, shard) if shard else None
+        self._slots = slots
+        self._paces: dict[tuple[object, ...], Pace] = defaultdict(Pace)
+        self._claimed: dict[str, Array] = {}
+        """The units under each key that some job has; two labels may stand for one method."""
+        self._open: Counter[object] = Counter()
+        """Open jobs by setting, and those that make members by cell."""
+        self._queue: list[Job] = []
+        self._probes: deque[Job] = deque()
+        self._left, self._news = 0.0, math.inf
+        self._with_facts: set[str] = set()
+        for setting in self.plan.settings:
+            self._add_setting(setting, 0)
+        self.order(slots)
 
     @property
     def seconds_left(self) -> float:
-        """On one core."""
-        return max(0.0, sum(pace.left * pace.ratio for pace in self._paces.values()))
+        """On one core, for the rounds that are under way."""
+        if self._news > len(self.jobs) / 20:  # so that a large study does not sum for each task
+            self._left, self._news = sum(job.open * job.expected for job in self.jobs), 0
+        return self._left
 
     @property
     def memory(self) -> int:
         """The most that a remaining fit needs."""
-        return max((job.cell.cost.memory for job in self._jobs if job.cell), default=0)
+        return max((job.cell.cost.memory for job in self.jobs if job.cell), default=0)
 
-    @property
-    def guessed(self) -> list[str]:
-        """The methods with work left whose cost is not known."""
-        return sorted({j.cell.method for j in self._jobs if j.cell and not j.cell.cost.known})
+    def to_come(self) -> Iterator[tuple[Cell, int, float | None]]:
+        """Each cell's fits in later rounds, if errors stay as they are, and the seconds of one."""
+        precision = self.plan.precision
+        for setting, reach in self.reach.items():
+            assert precision is not None
+            if reach.precision > precision.precision and reach.measured_at < reach.replicates:
+                needed = reach.measured_at * (reach.precision / precision.precision) ** 2
+                rounds = (count for count in precision.rounds() if count >= needed)
+                more = max(0, next(rounds, precision.most) - reach.replicates)
+                for cell in self.plan.settings[setting]:
+                    planned = cell.cost.fit + cell.cost.score if cell.cost.known else None
+                    yield cell, more * cell.rows, self.ledger.seconds(cell) or planned
 
-    def _add_cell(self, cell: Cell, mine: set[str] | None) -> None:
-        todo: dict[Stage, list[Item]] = {"fit": [], "rescore": [], "combine": []}
-        before = self.total
-        for replicate in range(self.plan.replicates):
-            members = [
-                m for m in cell.networks if mine is None or unit_of(cell, replicate, m) in mine
-            ]
-            self.total += len(members)
-            for member in members:
-                key = cell.score_key(replicate, member)
-                if not self.store.has(key) and key not in self.open:
-                    stored = self.store.has(cell.state_key(replicate, member))
-                    todo["rescore" if stored else "fit"].append(Item(key, replicate, member))
-            if cell.combination and members:
-                self.total += 1
-                key = cell.combination_key(replicate, range(cell.members))
-                if not self.store.has(key) and key not in self.open:
-                    todo["combine"].append(Item(key, replicate))
+    def _add_setting(self, setting: tuple[int, int], start: int) -> None:
+        cells = self.plan.settings[setting]
+        stop = cells[0].replicates
+        if self.plan.precision:
+            stop = (reach := self.ledger.reach(cells[0])).replicates
+            self.reach[setting] = reach
+        for cell in cells if stop > start else ():
+            self._add_cell(cell, start, stop)
+        self.total -= max(0, start - stop) * sum(cell.rows for cell in cells)
+
+    def _add_cell(self, cell: Cell, start: int, stop: int) -> None:
+        status = self.ledger.fits(cell, start, stop, ()).status
+        mine = np.ones(status.shape, bool)
+        if self._mine is not None:
+            stretch, dealt = self._mine[_stretch_key(cell)], np.zeros(stop * cell.width, bool)
+            dealt[stretch.start : stretch.stop] = True
+            mine[:] = dealt.reshape(stop, -1)[:, :1]
+            mine[:, : cell.width] = dealt.reshape(stop, -1)
+        self.total += int(mine.sum())
+        # A failure is tried again by each run, but not by each round.
+        wanted = mine & ((status == MISSING) if start else (status != OK))
+        if cell.combination:  # a member that succeeds now makes a new combination
+            wanted[:, -1] |= wanted[:, :-1].any(axis=1)
+        stored = np.zeros((stop - start, cell.width), bool)
+        for replicate, member in self.ledger.states(cell):
+            if start <= replicate < stop and member < cell.width:
+                stored[replicate - start, max(member, 0)] = True
+        todo = self._claim(cell.score_key, wanted[:, : cell.width], start)
         fit, score = cell.cost.fit, cell.cost.score + 1e-4
-        costs = {"fit": fit + score, "rescore": score, "combine": score * cell.members}
-        for stage, items in todo.items():
-            self._add_job(stage, cell.truth, cell, costs[stage], items)
-            self.fits_left += len(items)
-        self._members_left[cell.key] += len(todo["fit"]) + len(todo["rescore"])
-        if cell.calibration_key and any(todo.values()):
-            self._add_single(
-                "calibrate", cell.truth, cell, _CALIBRATION_SECONDS, cell.calibration_key
-            )
-        if self.total > before:
-            truth = self.plan.truths[cell.truth]
-            cost = self.plan.test_size * truth.dimension * _SECONDS_PER_TEST_NUMBER
-            self._add_single("facts", cell.truth, None, cost, truth.facts_key)
+        self._add_job("fit", cell, todo & ~stored, start, fit + score)
+        self._add_job("rescore", cell, todo & stored, start, score)
+        if cell.combination:
+            todo = self._claim(cell.combination_key(range(cell.members)), wanted[:, -1:], start)
+            self._add_job("combine", cell, todo, start, score * cell.members)
+        problem = self.plan.problems[cell.problem]
+        if mine.any() and problem.facts_key not in self._with_facts:
+            self._with_facts.add(problem.facts_key)
+            if self.ledger.facts(problem) is None:
+                cost = 1e-3 + problem.facts_size * problem.dimension * _SECONDS_PER_TEST_NUMBER
+                units, paces = np.array([[0, NO_MEMBER]]), [self._paces["facts",]] * 3
+                self._enter(Job("facts", cell.problem, None, units, cost, True, paces, 1))
 
-    def _add_single(
-        self, stage: Stage, truth: int, cell: Cell | None, cost: float, key: str
-    ) -> None:
-        if not self.store.has(key) and key not in self.open:
-            self._add_job(stage, truth, cell, cost, [Item(key)])
+    def _claim(self, key: str, wanted: Array, start: int) -> Array:
+        """Leave out what another job has, and note the rest."""
+        before = self._claimed.get(key, np.zeros((0, 0), bool))
+        shape = np.maximum(before.shape, (start + len(wanted), wanted.shape[1]))
+        claimed = self._claimed[key] = np.zeros(shape, bool)
+        claimed[: len(before), : before.shape[1]] = before
+        window = claimed[start : start + len(wanted), : wanted.shape[1]]
+        free: Array = wanted & ~window
+        window |= wanted
+        return free
 
-    def _add_job(
-        self, stage: Stage, truth: int, cell: Cell | None, cost: float, items: list[Item]
-    ) -> None:
-        if items:
-            pace = self._paces[stage, self.plan.methods[cell.method].name if cell else ""]
-            pace.left += cost * len(items)
-            job = Job(stage, truth, cell, cost, pace, deque(items))
-            self._jobs.append(job)
-            self.open.update((item.key, job) for item in items)
+    def _add_job(self, stage: Stage, cell: Cell, todo: Array, start: int, cost: float) -> None:
+        units = np.argwhere(todo).astype(np.int32)
+        if not len(units):
+            return
+        units[:, 0] += start
+        if stage == "combine" or not cell.members:
+            units[:, 1] = NO_MEMBER
+        dimension = self.plan.problems[cell.problem].dimension
+        method = stage, cell.method
+        paces = [Pace(), self._paces[*method, dimension, cell.sample_size], self._paces[method]]
+        stored = self.ledger.seconds(cell) if stage == "fit" else None
+        if stored:
+            paces = [Pace(stored, stored, 1), *(Pace() for _ in paces[1:])]
+        known = cell.cost.known or stored is not None
+        self.fits_left += len(units)
+        self._enter(Job(stage, cell.problem, cell, units, stored or cost, known, paces, len(units)))
 
-    def _order(self) -> None:
-        """Keep each target's work together, so that workers seldom draw new test points.
+    def _enter(self, job: Job) -> None:
+        self.jobs[job] = None
+        self._queue.append(job)
+        self._open.update(self._groups(job))
+        self._news = math.inf
 
-        Within a target and among them, long fits go first: all cores then stay busy to the end.
+    def _groups(self, job: Job) -> list[object]:
+        if job.cell is None:
+            return []
+        return [job.cell.key] * (job.stage != "combine") + [self._twin_setting(job.cell)]
+
+    def _twin_setting(self, cell: Cell) -> tuple[str, int]:
+        """Two labels may stand for one target, and then share their jobs."""
+        return self.plan.problems[cell.problem].facts_key, cell.sample_size
+
+    def order(self, slots: int) -> None:
+        """Fits that could hold up the end go first, the longest first. The rest go by target, so
+        that workers seldom draw new test points.
+
+        Ahead of all, each method is timed on a fit at each dimension and size.
         """
+        short = self.seconds_left / (40 * slots)
         longest: dict[int, float] = defaultdict(float)
-        for job in self._jobs:
-            longest[job.truth] = max(longest[job.truth], job.cost)
-        rank = {"calibrate": 0, "facts": 1, "fit": 2, "rescore": 2, "combine": 3}
-        self._jobs.sort(key=lambda j: (-longest[j.truth], j.truth, rank[j.stage], -j.cost))
+        for job in self._queue:
+            longest[job.problem] = max(longest[job.problem], job.expected)
 
-    def take(self, slots: int, longest: float) -> Task | list[Record] | None:
-        """The next task; or failures, for work whose input failed; or None if all must wait."""
-        for position, job in enumerate(self._jobs):
-            if self._is_ready(job):
-                items = [job.items.popleft() for _ in range(self._count(job, slots, longest))]
-                if not job.items:
-                    del self._jobs[position]
-                return self._task(job, items)
+        def rank(job: Job) -> tuple[float, ...]:
+            tier = round(4 * math.log2(max(1, job.expected / short)))
+            return -tier, -longest[job.problem], job.problem, job.stage == "combine", -job.expected
+
+        self._queue.sort(key=rank)
+        self._slots = slots
+        firsts = {id(job.paces[1]): job for job in reversed(self._queue) if job.stage == "fit"}
+        untimed = [job for job in reversed(firsts.values()) if not job.paces[0].units]
+        untimed.sort(key=rank)
+        self._probes = deque(job for job in untimed * 2 if len(job.units) > 2)
+
+    def take(self, slots: int, longest: float) -> tuple[Job, Task] | None:
+        """The next task; None if all must wait."""
+        while self._probes:
+            job = self._probes.popleft()
+            if len(job.units) > 1 and not job.paces[1].units:
+                return job, self._task(job, 1)
+        if slots > 2 * self._slots:
+            self.order(slots)
+        for position, job in enumerate(self._queue):
+            if job.stage != "combine" or not (job.cell and self._open[job.cell.key]):
+                task = self._task(job, self._count(job, slots, longest))
+                if not len(job.units):
+                    del self._queue[position]
+                return job, task
         return None
-
-    def _is_ready(self, job: Job) -> bool:
-        if job.cell is None or not job.makes_rows:
-            return True
-        waits_for_members = job.stage == "combine" and self._members_left[job.cell.key] > 0
-        return job.cell.calibration_key not in self.open and not waits_for_members
 
     def _count(self, job: Job, slots: int, longest: float) -> int:
         """Tasks shrink with the work that is left (guided self-scheduling)."""
-        if job.stage == "combine" or job.cell is None:
+        if job.stage == "combine":
             return 1
         seconds = min(longest, max(SHORTEST_TASK, self.seconds_left / (4 * slots)))
-        trusted = MOST_ITEMS if job.cell.cost.known else 1 + 10 * job.finished
-        return max(1, min(int(seconds / job.expected), trusted, MOST_ITEMS, len(job.items)))
+        trusted = MOST_STATES * job.known + 1 + 30 * job.paces[0].units
+        most = MOST_STATES if job.stage == "rescore" else MOST_UNITS
+        return max(1, min(int(seconds / job.expected), trusted, most))
 
-    def _task(self, job: Job, items: list[Item]) -> Task | list[Record]:
-        plan, cell = self.plan, job.cell
-        task = Task(job.stage, plan.truths[job.truth], plan.test_size, plan.metrics, items)
+    def _task(self, job: Job, count: int) -> Task:
+        plan, ledger, cell = self.plan, self.ledger, job.cell
+        units, job.units = job.units[:count], job.units[count:]
+        problem = plan.problems[job.problem]
         if cell is None:
-            return task
-        task = replace(task, cell=cell, method=plan.methods[cell.method], batch=self._batch(job))
-        if job.makes_rows and cell.calibration_key:
-            calibration = self.store.get(cell.calibration_key) or {}
-            if not succeeded(calibration):
-                message = f"the calibration failed: {calibration['failure']}"
-                return [failure(item.key, message) for item in items]
-            task = replace(task, calibration=calibration["values"])
-        if job.stage == "rescore":
-            return replace(task, items=[self._with_states(cell, i, [i.member]) for i in items])
-        if job.stage == "combine":
-            return self._combination(task, cell, items[0])
-        return task
+            return Task("facts", problem.facts_key, units, problem, plan.scoring)
+        task = make_task(ledger, job.stage, cell, units)
+        # A batch holds results back. That pays only for quick fits, or if test points are many.
+        seconds = 0.5 * max(1.0, plan.scoring.test_size / 10**6) ** 2
+        room = 2**28 // max(1, cell.cost.memory)
+        return replace(task, batch=max(1, min(int(seconds / job.expected), room, 256)))
 
-    def _batch(self, job: Job) -> int:
-        """A batch holds results back. That pays only for quick fits, or if test points are many."""
-        seconds = 0.5 * max(1.0, self.plan.test_size / 10**6) ** 2
-        room = 2**28 // max(1, job.cell.cost.memory if job.cell else 1)
-        return max(1, min(int(seconds / job.expected), room, 256))
-
-    def _with_states(self, cell: Cell, item: Item, members: Sequence[int | None]) -> Item:
-        stored = {m: self.store.record(cell.state_key(item.replicate, m)) for m in members}
-        return item._replace(stored=stored)
-
-    def _combination(self, task: Task, cell: Cell, item: Item) -> Task | list[Record]:
-        """Combine the members that succeeded, under the key that names just those."""
-        replicate = item.replicate
-        trained = [m for m in range(cell.members) if self.store.has(cell.score_key(replicate, m))]
-        key = cell.combination_key(replicate, trained)
-        self.open[key] = self.open.pop(item.key)
-        if not trained:
-            return [failure(key, "no member was trained, so there is nothing to combine")]
-        return replace(task, items=[self._with_states(cell, Item(key, replicate), trained)])
-
-    def measure(self, results: Results) -> None:
+    def measure(self, job: Job, task: Task, results: Results) -> None:
         """Learn the pace from results that have just come in."""
-        jobs = [self.open[record.key] for record in results.records if record.key in self.open]
-        if jobs and results.seconds:
-            job = jobs[0]
-            job.finished += len(jobs)
-            job.seconds += results.seconds
-            job.pace.planned += job.cost * len(jobs)
-            job.pace.measured += results.seconds
+        count = sum(count_of(r.values) for r in results.records if r.key == task.key)
+        if count and results.seconds and not results.cold:
+            self._news += 1
+            for pace in {id(pace): pace for pace in job.paces}.values():
+                pace.planned += job.cost * count
+                pace.measured += results.seconds
+                pace.units += count
 
-    def close(self, key: str) -> Job | None:
-        """Strike off the item whose record is now in the store, and give its job."""
-        job = self.open.pop(key, None)
-        if job:
-            job.pace.left -= job.cost
-            self.fits_left -= job.makes_rows
-            if job.cell and job.stage in ("fit", "rescore"):
-                self._members_left[job.cell.key] -= 1
-        return job
+    def close(self, job: Job, record: Record) -> None:
+        """Strike off the units of a record that is now in the store. A round may then end."""
+        count = count_of(record.values)
+        job.open -= count
+        self.fits_left -= count * (job.cell is not None)
+        self._news += 1
+        if job.open:
+            return
+        del self.jobs[job]
+        self._open.subtract(self._groups(job))
+        if job.cell and self.reach and not self._open[twin := self._twin_setting(job.cell)]:
+            for setting, reach in list(self.reach.items()):
+                if self._twin_setting(self.plan.settings[setting][0]) == twin:
+                    self._add_setting(setting, reach.replicates)

@@ -1,37 +1,42 @@
 """`simstudy check`: tests each target of a study against itself."""
 
+import pickle
 from collections.abc import Iterator
-
-import numpy as np
 
 from simstudy.plugins.code import describe
 from simstudy.runner import seeds
+from simstudy.runner.bench import Bench, draw
 from simstudy.runner.fitter import FAULTS
-from simstudy.runner.plan import Plan, Truth
-from simstudy.runner.rebuild import build_target
+from simstudy.runner.plan import Plan, Problem
 
 
-def check_targets(plan: Plan) -> Iterator[tuple[Truth, list[str]]]:
-    for truth in plan.truths:
+def check_targets(plan: Plan) -> Iterator[tuple[Problem, list[str]]]:
+    for number, problem in enumerate(plan.problems):
+        size = min((n for at, n in plan.settings if at == number), default=100)
         try:
-            yield truth, _problems(truth)
+            yield problem, _faults(plan, problem, size)
         except FAULTS as error:
-            yield truth, [describe(error)]
+            yield problem, [describe(error)]
 
 
-def _problems(truth: Truth) -> list[str]:
-    target = build_target(truth)
-    problems = target.problems(seeds.stream(truth.root, "check"))
-    if problems:
-        return problems
-    first, again, other, twin = (
-        source.draw(100, seeds.sample_stream(truth.root, 100, replicate))
-        for source, replicate in [(target, 0), (target, 0), (target, 1), (build_target(truth), 0)]
+def _faults(plan: Plan, problem: Problem, size: int) -> list[str]:
+    target = Bench().target(problem, plan.scoring).target
+    if faults := target.problems(seeds.stream(problem.root, "check")):
+        return faults
+    twin = Bench().target(problem, plan.scoring).target
+    first, again, built_again, *others = (
+        pickle.dumps(draw(source, problem, size, replicate))
+        for source, replicate in [
+            (target, 0),
+            (target, 0),
+            (twin, 0),
+            *((target, r) for r in range(1, 9)),
+        ]
     )
-    if not all(map(np.array_equal, first, again)):
+    if first != again:
         return ["one stream gave two different samples; draw only from the `rng` that is passed in"]
-    if all(map(np.array_equal, first, other)):
-        return ["two streams gave the same sample; draw from the `rng` that is passed in"]
-    if not all(map(np.array_equal, first, twin)):
+    if set(others) == {first}:
+        return ["all streams gave the same sample; draw from the `rng` that is passed in"]
+    if first != built_again:
         return ["built twice, it gave two different targets; seed the generator in `__init__`"]
     return []

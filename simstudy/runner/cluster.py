@@ -17,25 +17,29 @@ from pathlib import Path
 from time import monotonic
 from typing import Any
 
+import numpy as np
+
 from simstudy.errors import InputError
 from simstudy.plugins.code import describe
-from simstudy.runner.executors import Notify
-from simstudy.runner.supervisor import Supervisor, WorkerError
-from simstudy.runner.tasks import Results, Task, failure
+from simstudy.runner.pool import Notify, Supervisor, WorkerError
+from simstudy.runner.tasks import Results, Task
 
 CONNECT_SECONDS = 3
 IDLE_SECONDS = 120
+MOST_STARTS = 4
 _LOST = "the connection to the dask scheduler was lost"
 
 
-class DaskExecutor:
+class DaskPool:
     longest_task = 5.0  # results come back only at a task's end, so a lost task should be short
 
     def __init__(self, address: str) -> None:
         self._client = _connect(address)
         self._run = secrets.token_hex(8)
         self._version = version("simstudy")
-        self._futures: set[Any] = set()
+        self._futures: dict[str, Any] = {}
+        self._starts: dict[str, int] = {}
+        self._client.subscribe_topic(self._run, self._started)
         self._cores, self._counted_at = 0, -float("inf")
         self._closed = False
 
@@ -71,25 +75,41 @@ class DaskExecutor:
             notify(None)
 
     def _perform(self, task: Task, notify: Notify) -> None:
+        """A task that no worker lives to finish is halved, until one unit has the blame."""
         from distributed import KilledWorker
 
-        future = self._client.submit(
-            perform_remotely, self._run, self._version, pickle.dumps(task), pure=False
-        )
-        self._futures.add(future)
+        name = f"simstudy-{secrets.token_hex(8)}"
+        arguments = self._run, self._version, name, pickle.dumps(task)
+        self._starts[name] = 0
+        future = self._futures[name] = self._client.submit(perform_remotely, *arguments, key=name)
         try:
             for results in pickle.loads(future.result()):
                 notify(results)
+            return
         except KilledWorker:  # dask has tried several workers, and each of them died
-            if len(task.items) == 1:
-                notify(
-                    Results([failure(task.items[0].key, "it killed every dask worker it ran on")])
-                )
-                return
-            for item in task.items:
-                self._perform(replace(task, items=[item]), notify)
+            cause = "it killed every dask worker it ran on"
+        except CancelledError:
+            if self._starts[name] <= MOST_STARTS:
+                raise
+            cause = (
+                f"{MOST_STARTS} dask workers were retired before it finished; "
+                "give them a longer lifetime or walltime"
+            )
         finally:
-            self._futures.discard(future)
+            del self._futures[name], self._starts[name]
+        if len(task.units) == 1:
+            notify(Results([task.failure(task.units, cause)]))
+            return
+        for half in np.array_split(task.units, 2):
+            self._perform(replace(task, units=half), notify)
+
+    def _started(self, event: tuple[float, str]) -> None:
+        """dask starts a task again without end if its workers leave in good order."""
+        name = event[1]
+        with suppress(KeyError):
+            self._starts[name] += 1
+            if self._starts[name] > MOST_STARTS:
+                threading.Thread(target=self._futures[name].cancel, daemon=True).start()
 
     def close(self) -> None:
         if not self._closed:
@@ -101,7 +121,7 @@ class DaskExecutor:
 
     def _leave(self) -> None:
         with suppress(Exception):
-            self._client.cancel(list(self._futures))
+            self._client.cancel(list(self._futures.values()))
             self._client.run(stop_run, self._run, on_error="ignore")
         with suppress(Exception):
             self._client.close(timeout=1)
@@ -130,7 +150,7 @@ def _connect(address: str) -> Any:
         ) from error
 
 
-class _Pool:
+class _Supervisors:
     """One dask worker's supervisors, by run. They stay between tasks, for their test points."""
 
     def __init__(self) -> None:
@@ -147,7 +167,7 @@ class _Pool:
             supervisor = self._idle[run].pop() if self._idle[run] else Supervisor()
             self._busy[supervisor] = run
         try:
-            return list(supervisor.run(task))
+            return [news for news in supervisor.run(task) if isinstance(news, Results)]
         finally:
             with self._lock:
                 del self._busy[supervisor]
@@ -179,15 +199,18 @@ class _Pool:
             supervisor.release()
 
 
-_pool = _Pool()
+_supervisors = _Supervisors()
 
 
-def perform_remotely(run: str, driver_version: str, task: bytes) -> bytes:
-    """Bytes go both ways, so that dask does not search through a task's thousands of items."""
+def perform_remotely(run: str, driver_version: str, name: str, task: bytes) -> bytes:
+    """Bytes go both ways, so that dask does not search through a task's thousands of units."""
+    from distributed import get_worker
+
+    get_worker().log_event(run, name)
     if (here := version("simstudy")) != driver_version:
         raise WorkerError(f"a dask worker has simstudy {here}, and this run {driver_version}")
-    return pickle.dumps(_pool.perform(run, pickle.loads(task)))
+    return pickle.dumps(_supervisors.perform(run, pickle.loads(task)))
 
 
 def stop_run(run: str) -> None:
-    _pool.stop(run)
+    _supervisors.stop(run)

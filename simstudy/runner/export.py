@@ -1,8 +1,9 @@
 """`simstudy export`: a study's networks as Keras files, and its samples as CSV."""
 
 import csv
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import zip_longest
 from pathlib import Path
 from typing import Any
 
@@ -13,12 +14,13 @@ from simstudy.config.catalog import Component
 from simstudy.contracts import Sample
 from simstudy.errors import InputError
 from simstudy.report.files import stems
-from simstudy.runner import seeds
+from simstudy.results import inert
+from simstudy.runner.bench import Bench, StaleCodeError, draw
 from simstudy.runner.folder import Folder
+from simstudy.runner.ledger import Ledger
 from simstudy.runner.outputs import require_plan
-from simstudy.runner.plan import Cell
-from simstudy.runner.rebuild import StaleCodeError, build_target
-from simstudy.runner.store import Store, decode_state
+from simstudy.runner.plan import Cell, Plan
+from simstudy.runner.store import decode_state
 
 
 @dataclass(frozen=True)
@@ -31,123 +33,124 @@ class Choice:
     method: Sequence[str] = ()
     replicate: Sequence[int] = ()
 
+    def cells(self, plan: Plan) -> list[Cell]:
+        cells = plan.cells
+        for column in ("target", "dimension", "sample_size", "method"):
+            values = [plan.keys(cell)[column] for cell in cells]
+            kept = narrow(column, getattr(self, column), values)
+            cells = [cell for cell, value in zip(cells, values, strict=True) if value in kept]
+        return cells
+
+
+def narrow(column: str, wanted: Sequence[Any], present: Sequence[Any]) -> set[Any]:
+    """The values asked for; a label matches in any letter case unless it matches exactly."""
+    choices = present if isinstance(present, range) else list(dict.fromkeys(present))
+    kept = set() if wanted else set(choices)
+    for value in wanted:
+        if value in choices:
+            kept.add(value)
+        elif isinstance(value, str) and (
+            like := [c for c in choices if c.lower() == value.lower()]
+        ):
+            kept.update(like)
+        else:
+            shown = ", ".join(map(str, choices[:20])) + (", ..." if len(choices) > 20 else "")
+            raise InputError(f"no fit has the {column} {value}; the choices are {shown or 'none'}")
+    return kept
+
+
+def require_trust(folder: Path, trusted: bool, *components: Component) -> None:
+    """A folder may come from anyone, so the code that it names runs only when asked for."""
+    for part in (part for component in components for part in component.family()):
+        if part.code and not trusted:
+            raise InputError(
+                f"this would run {part.name}, which {folder} names; "
+                "add --trust-code if the folder is your own"
+            )
+        if part.code and part.code.module == "__main__":
+            raise InputError(f"{part.name} came from a notebook or script, and was not stored")
+
 
 class Export:
     def __init__(self, folder: Folder, choice: Choice, output: Path, trust_code: bool) -> None:
         self.folder, self.output, self.trust_code = folder, output, trust_code
         self.plan = plan = require_plan(folder)
-        self._target_stems = stems([*dict.fromkeys(truth.label for truth in plan.truths)])
+        self.ledger = Ledger(plan, folder.open_store())
+        self._target_stems = stems([*dict.fromkeys(problem.label for problem in plan.problems)])
         self._method_stems = stems(list(plan.methods))
-        self.cells = plan.cells
-        for column in ("target", "dimension", "sample_size", "method"):
-            values = [self._column(cell, column) for cell in self.cells]
-            kept = _narrow(column, getattr(choice, column), values)
-            self.cells = [cell for cell, v in zip(self.cells, values, strict=True) if v in kept]
-        self.replicates = sorted(_narrow("replicate", choice.replicate, range(plan.replicates)))
+        self.counts = {cell: self.ledger.replicates(cell) for cell in choice.cells(plan)}
+        most = max(self.counts.values())
+        self.replicates = sorted(narrow("replicate", choice.replicate, range(most)))
 
     def samples(self) -> Iterator[Path]:
         """Draw each sample again from its stream: a store keeps none."""
-        settings = {(cell.truth, cell.sample_size): cell for cell in self.cells}
-        for cell in settings.values():
-            truth = self.plan.truths[cell.truth]
-            self._require_trust(truth.component)
+        bench, scoring = Bench(), self.plan.scoring
+        for cell in {(cell.problem, cell.sample_size): cell for cell in self.counts}.values():
+            problem = self.plan.problems[cell.problem]
+            require_trust(self.folder.path, self.trust_code, scoring.kind, problem.component)
             try:
-                target = build_target(truth)
+                target = bench.target(problem, scoring).target
             except StaleCodeError as error:
                 raise InputError(f"{error}, so it would draw other samples") from None
-            for replicate in self.replicates:
-                rng = seeds.sample_stream(truth.root, cell.sample_size, replicate)
-                path = self._path(cell, replicate, "sample.csv")
-                _write_sample(target.draw(cell.sample_size, rng), path)
+            for replicate in (r for r in self.replicates if r < self.counts[cell]):
+                columns = _columns(draw(target, problem, cell.sample_size, replicate))
+                with (path := self._path(cell, replicate, "sample.csv")).open("w") as file:
+                    csv.writer(file, lineterminator="\n").writerows(zip_longest(*columns))
                 yield path
 
     def networks(self, numbers: Sequence[int] | None) -> Iterator[Path]:
         """Write these networks of each replicate: all if None, and if empty the selected one."""
-        cells = [cell for cell in self.cells if cell.members]
+        cells = [cell for cell in self.counts if cell.members]
         if not cells:
             raise InputError("none of the chosen methods has networks; --samples exports samples")
-        _narrow("network", numbers or (), range(max(cell.members for cell in cells)))
-        store = self.folder.open_store()
-        chosen = [
-            (cell, replicate, member)
-            for cell in cells
-            for replicate in self.replicates
-            for member in _members(store, cell, replicate, numbers)
-        ]
+        narrow("network", numbers or (), range(max(cell.members for cell in cells)))
+        chosen = [found for cell in cells for found in self._chosen(cell, numbers)]
         if not chosen:
             raise InputError("none of the chosen networks is in the store; see `simstudy status`")
-        for cell, replicate, member in chosen:
+        kind = self.plan.scoring.kind
+        for cell, (replicate, member), record in chosen:
             component = self.plan.methods[cell.method]
-            self._require_trust(component)
-            record = store.record(cell.state_key(replicate, member))
-            assert record is not None
-            estimate = catalog.build(component).restore(decode_state(record.state))
+            require_trust(self.folder.path, self.trust_code, kind, component)
+            estimate = catalog.build(component, kind.load()).restore(decode_state(record.read()))
             if not hasattr(estimate, "save_keras"):
                 raise InputError(f"{cell.method} has no Keras form; choose others with --method")
             path = self._path(cell, replicate, f"{self._method_stems[cell.method]}_{member}.keras")
-            estimate.save_keras(path)
+            try:
+                estimate.save_keras(path)
+            except (ValueError, ImportError) as error:
+                raise InputError(f"{cell.method}: {error}") from error
             yield path
 
-    def _column(self, cell: Cell, column: str) -> Any:
-        truth = self.plan.truths[cell.truth]
-        own = {"target": truth.label, "dimension": truth.dimension}
-        return own[column] if column in own else getattr(cell, column)
+    def _chosen(self, cell: Cell, numbers: Sequence[int] | None) -> Iterator[Any]:
+        best = self.ledger.fits(cell, 0, self.counts[cell], ["train_error"]).best_members()
+        wanted = set(self.replicates)
+        for unit, record in sorted(self.ledger.states(cell).items(), key=lambda item: item[0]):
+            present = unit[0] in wanted and unit[0] < len(best) and unit[1] < cell.members
+            if present and (numbers is None or (unit[1] in numbers if numbers else best[unit])):
+                yield cell, unit, record
 
     def _path(self, cell: Cell, replicate: int, ending: str) -> Path:
-        truth = self.plan.truths[cell.truth]
+        problem = self.plan.problems[cell.problem]
         self.output.mkdir(parents=True, exist_ok=True)
-        setting = f"{self._target_stems[truth.label]}_d{truth.dimension}_n{cell.sample_size}"
+        setting = f"{self._target_stems[problem.label]}_d{problem.dimension}_n{cell.sample_size}"
         return self.output / f"{setting}_r{replicate}_{ending}"
 
-    def _require_trust(self, component: Component) -> None:
-        """A folder may come from anyone, so the code that it names runs only when asked for."""
-        for part in component.family():
-            reference = f"{part.code.module}:{part.code.attribute}"
-            shipped = not part.code.files and reference in catalog.built_ins(part.kind).values()
-            if not shipped and not self.trust_code:
-                raise InputError(
-                    f"this export would run {part.name}, which {self.folder.path} names; "
-                    "add --trust-code if the folder is your own"
-                )
-            if part.code.module == "__main__":
-                raise InputError(f"{part.name} came from a notebook or script, and was not stored")
 
-
-def _narrow(column: str, wanted: Sequence[Any], present: Sequence[Any]) -> set[Any]:
-    """The values asked for; a label matches in any letter case unless it matches exactly."""
-    choices = list(dict.fromkeys(present))
-    kept = set() if wanted else set(choices)
-    for value in wanted:
-        like = [choice for choice in choices if str(choice).lower() == str(value).lower()]
-        if not like:
-            shown = ", ".join(map(str, choices[:20])) + (", ..." if len(choices) > 20 else "")
-            raise InputError(f"no fit has the {column} {value}; the choices are {shown}")
-        kept.update([value] if value in like else like)
-    return kept
-
-
-def _members(store: Store, cell: Cell, replicate: int, numbers: Sequence[int] | None) -> list[int]:
-    errors = {
-        member: values["columns"]["train_error"]
-        for member in range(cell.members)
-        if (values := store.get(cell.state_key(replicate, member)))
-    }
-    if numbers is None or numbers:
-        return [member for member in errors if numbers is None or member in numbers]
-    # As in errors.csv, none is selected while any is missing.
-    if any(store.get(cell.score_key(replicate, m)) is None for m in range(cell.members)):
-        return []
-    scored = [member for member in errors if store.has(cell.score_key(replicate, member))]
-    return sorted(scored, key=errors.__getitem__)[:1]
-
-
-def _write_sample(sample: Sample, path: Path) -> None:
-    header = [
-        name if array.ndim == 1 else f"{name}{column}"
-        for name, array in zip("xyz", sample, strict=False)
-        for column in range(array[0].size)
-    ]
-    with path.open("w", newline="") as file:
-        writer = csv.writer(file, lineterminator="\n")
-        writer.writerow(header)
-        writer.writerows(row.tolist() for row in np.column_stack([*map(np.asarray, sample)]))
+def _columns(sample: Sample | Any, stem: str = "") -> list[list[Any]]:
+    """Data of any usual form as columns, each with its name on top."""
+    if isinstance(sample, tuple):
+        if len(sample) == 1:
+            return _columns(sample[0], stem or "x")
+        names = "xyz" if len(sample) <= 3 else [f"part{i}_" for i in range(len(sample))]
+        sample = dict(zip(getattr(sample, "_fields", names), sample, strict=False))
+    if isinstance(sample, Mapping) or hasattr(sample, "columns"):
+        return [column for name in sample for column in _columns(sample[name], str(name))]
+    try:
+        cells = np.atleast_1d(np.asarray(sample))
+    except ValueError:  # groups of unequal size
+        return _columns(tuple(sample))
+    names = [stem] if cells.ndim == 1 else [f"{stem}{j}" for j in range(cells[0].size)]
+    columns = (
+        [name, *x] for name, x in zip(names, cells.reshape(len(cells), -1).T.tolist(), strict=True)
+    )
+    return [[*map(inert, column)] for column in columns]

@@ -1,34 +1,79 @@
-"""The stages that make rows: fitting, restoring or combining estimates, and scoring them."""
+"""Carries out a task: draws samples, fits, restores or combines estimates, and scores them."""
 
+import errno
 import math
 import os
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from itertools import groupby
-from time import process_time
+from time import monotonic, process_time
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.random import Generator
 
 from simstudy.config import catalog
-from simstudy.contracts import Kind as Target
-from simstudy.contracts import Sample, Scalar, Scorer
+from simstudy.contracts import Columns, Sample, Scalar
 from simstudy.plugins import guards
 from simstudy.plugins.code import describe
-from simstudy.runner import resources, seeds
-from simstudy.runner.outbox import Outbox
-from simstudy.runner.rebuild import build_here
-from simstudy.runner.store import Record, Values, decode_state, encode_state
-from simstudy.runner.tasks import Item, Task, failure
+from simstudy.results import FORMULA, LOSS, RESERVED
+from simstudy.runner import seeds
+from simstudy.runner.bench import Bench, draw
+from simstudy.runner.notices import Notices
+from simstudy.runner.plan import NO_MEMBER
+from simstudy.runner.store import Record, Values, decode_state, encode_state, runs_of
+from simstudy.runner.tasks import SEND_EVERY, Outbox, Send, Task, Unit, unfinished
 
 FAULTS = (Exception, SystemExit)
 """What a plug-in may raise without harm to its worker."""
 
+QUICK = 5e-4
+"""Seconds for a fit, below which seeding the global generators would be a noticeable cost."""
 
-class _Fitted(NamedTuple):
-    item: Item
+
+class WornOut(BaseException):
+    """Earlier fits may have used up what a fit lacks, so it gets a fresh worker."""
+
+
+class CalibrationError(Exception):
+    """Stands in the place of a fit whose calibration raised its cause."""
+
+
+class Fitted(NamedTuple):
+    unit: Unit
     estimate: Any
-    values: Values
+    columns: Columns
+    """Its diagnostics and warnings."""
+    seconds: float
+
+
+def perform(task: Task, bench: Bench, send: Send) -> None:
+    """Send a record about each unit, whatever goes wrong short of the worker's end."""
+    name = task.method.name if task.method else ""
+    outbox = Outbox(task, send, cold=name not in bench.met)
+    bench.met.add(name)
+    try:
+        if task.stage == "facts":
+            outbox.records.append(Record(task.key, _facts(task, bench)))
+        else:
+            Fitter(task, bench, outbox).run()
+    except FAULTS as error:
+        outbox.flush()
+        if len(left := unfinished(task.units, outbox.sent)):
+            outbox.records.append(task.failure(left, describe(error)))
+    finally:
+        outbox.flush()
+
+
+def _facts(task: Task, bench: Bench) -> Values:
+    scoring = replace(task.scoring, test_size=task.problem.facts_size)
+    target = bench.target(task.problem, scoring).target
+    facts = bench.scorer(target, task.problem, scoring).facts()
+    return {
+        "units": runs_of(task.units),
+        "baselines": {name: float(error) for name, error in facts.baselines.items()},
+        "rates": {label: float(exponent) for label, exponent in facts.rates.items()},
+        "curves": {title: np.array(xy, float).tolist() for title, xy in facts.curves.items()},
+    }
 
 
 def _cpu_seconds() -> float:
@@ -40,156 +85,293 @@ def _cpu_seconds() -> float:
 class Fitter:
     """Makes the estimates of one task, and scores them in batches."""
 
-    def __init__(self, task: Task, target: Target, scorer: Scorer, outbox: Outbox) -> None:
+    def __init__(self, task: Task, bench: Bench, outbox: Outbox) -> None:
         assert task.cell is not None
         assert task.method is not None
-        self.task, self.cell, self.component = task, task.cell, task.method
-        self.target, self.scorer, self.outbox = target, scorer, outbox
+        self.task, self.cell, self.bench, self.outbox = task, task.cell, bench, outbox
+        self.root, self.size, self.name = task.problem.root, task.cell.sample_size, task.method.name
+        self.target, self.truth = bench.target(task.problem, task.scoring)
+        self.metrics = {name: bench.load(part) for name, part in task.scoring.own_metrics.items()}
+        bench.load(task.method)
+        # A plug-in is built anew for each fit, so that no fit can see an earlier one.
+        self.new_method = catalog.builder(task.method, type(self.target))
+        self.method = self.target.inform(self.new_method())
         self.foreign = not task.method.built_in
-        self.method = self._calibrated(build_here(task.method))
-        self.started = 0.0
+        self.storable = hasattr(self.method, "dump") and hasattr(self.method, "restore")
+        self.taken = {*RESERVED, *self.target.columns, self.target.part} - {"train_error"}
+        self.notices = Notices()
+        self.hurried = False
+        """While true, nothing is seeded or sent, and a fit's time leaves out other programs."""
+        self.clock, self.started = _cpu_seconds, 0.0
+        self._failed_calibrations: dict[int, CalibrationError] = {}
 
     def run(self) -> None:
-        # A plug-in's estimates may share state, with each other or with the method.
-        size = 1 if self.foreign or self.task.careful else self.task.batch
-        if self.task.timeout:
-            self.scorer.prepare()  # draws the test points, which is no part of any fit's time
-        batch: list[_Fitted] = []
-        for item, outcome in self._outcomes():
-            try:
-                batch.append(self._keep(item, outcome))
-            except FAULTS as error:
-                self.outbox.add(failure(item.key, describe(error)))
-            if len(batch) >= size:
-                self._score(batch)
-                batch = []
-        if batch:
-            self._score(batch)
+        with self.notices:
+            if self.task.stage != "fit":
+                self._settle(self._from_states())
+            elif self.cell.members:
+                for _, units in groupby(map(tuple, self.task.units.tolist()), lambda u: u[0]):
+                    self._settle(self._members(list(units)))
+            else:
+                self._in_chunks()
 
-    def _calibrated(self, method: Any) -> Any:
-        calibrates = self.cell.calibration_key is not None
-        return method.with_calibration(self.task.calibration) if calibrates else method
-
-    def _fresh_method(self) -> Any:
-        """A plug-in is built anew for each fit, so that no fit can see an earlier one."""
-        if self.foreign:
-            return self._calibrated(catalog.build(self.component, guard=True))
-        return self.method
-
-    def _sample(self, item: Item) -> Sample:
-        """Drawn anew for each use, so that a method may write to it."""
-        self.outbox.step(item, timed=False)
-        size = self.cell.sample_size
-        return self.target.draw(
-            size, seeds.sample_stream(self.task.truth.root, size, item.replicate)
+    def _in_chunks(self) -> None:
+        """Fit in chunks that grow to fill a message. Quick ones are first tried in a hurry."""
+        task = self.task
+        # A calibration seeds the global generators, and so does the guard around a user's truth.
+        seeds_anyway = self.cell.calibration or (
+            self.guarded and not task.problem.component.built_in
         )
+        may_hurry = not (task.careful or seeds_anyway)
+        start, size, each = 0, 1, math.inf
+        while replicates := task.units[start : start + size, 0].tolist():
+            began = monotonic()
+            if not (may_hurry and each < QUICK and (may_hurry := self._hurry(replicates))):
+                self._settle(self._plain(replicates))
+            each = (monotonic() - began) / len(replicates)
+            start, size = start + size, max(1, min(8 * size, int(SEND_EVERY / each)))
 
-    def _purpose(self, item: Item) -> tuple[Any, ...]:
-        return self.cell.sample_size, item.replicate, self.component.name, item.member
+    @property
+    def guarded(self) -> bool:
+        return bool(self.task.scoring.test_size)
 
-    def _rng(self, item: Item) -> Generator:
-        return seeds.stream(self.task.truth.root, "fit", *self._purpose(item))
+    def _hurry(self, replicates: list[int]) -> bool:
+        """Fit without seeding the global generators. If one of them was used, keep nothing."""
+        self.outbox.flush()
+        guards.seed_globals(seeds.entropy(self.root, "unused"))
+        before = guards.global_state()
+        self.hurried, self.clock = True, process_time
+        try:
+            self._settle(self._plain(replicates))
+        finally:
+            self.hurried, self.clock = False, _cpu_seconds
+            if not (sound := guards.global_state() == before):
+                self.outbox.discard()
+        return sound
 
-    def _begin(self, item: Item, stage: str = "fit") -> None:
-        self.outbox.step(item)
-        if self.foreign:
-            guards.seed_globals(
-                seeds.entropy(self.task.truth.root, "global", stage, *self._purpose(item))
-            )
-        self.started = _cpu_seconds()
+    def sample(self, unit: Unit) -> Sample:
+        """Drawn anew for each use, so that a method may write to it."""
+        self.outbox.step(unit, timed=False)
+        return draw(self.target, self.task.problem, self.size, unit[0])
 
-    def _outcomes(self) -> Iterator[tuple[Item, Any]]:
-        """Each item with its estimate, or with the exception that took its place."""
-        if self.task.stage == "fit" and self.cell.members:
-            for _, items in groupby(self.task.items, lambda item: item.replicate):
-                yield from self._members(list(items))
-            return
-        make = {"fit": self._fit, "rescore": self._restore, "combine": self._combine}
-        for item in self.task.items:
+    def _purpose(self, unit: Unit) -> tuple[Any, ...]:
+        return self.size, unit[0], self.name, None if unit[1] == NO_MEMBER else unit[1]
+
+    def _begin(self, unit: Unit, stage: str = "fit") -> None:
+        if not self.hurried:
+            self.outbox.step(unit)
+            if self.foreign or self.metrics or not self.task.scoring.kind.built_in:
+                guards.seed_globals(seeds.entropy(self.root, "global", stage, *self._purpose(unit)))
+        if stage == "fit":
+            self.notices.listen()
+        self.started = self.clock()
+
+    def _method(self, calibration: Values | None) -> Any:
+        method = self.target.inform(self.new_method()) if self.foreign else self.method
+        return method if calibration is None else method.with_calibration(calibration)
+
+    def _calibration(self, unit: Unit) -> Values | None:
+        """The replicate's own, which all methods with an equal calibrator share."""
+        if self.cell.calibration is None:
+            return None
+        replicate, known = unit[0], self.bench.calibrations
+        key = self.cell.calibration_key(replicate)
+        if replicate in self._failed_calibrations:
+            raise self._failed_calibrations[replicate]
+        if replicate not in self.task.calibrations and key not in known:
             try:
-                outcome = make[self.task.stage](item)
+                known[key] = {"values": self._calibrate(unit)}
+            except FAULTS as error:
+                failure = CalibrationError(f"the calibration failed: {describe(error)}")
+                raise self._failed_calibrations.setdefault(replicate, failure) from error
+            self.outbox.records.append(Record(key, known[key]))
+        values: Values = (self.task.calibrations.get(replicate) or known[key])["values"]
+        return values
+
+    def _calibrate(self, unit: Unit) -> Values:
+        calibrator, own = self._method(None).calibrator(), seeds.own(self.size, unit[0])
+        size = calibrator.size
+        self.outbox.step(unit, timed=False)
+        samples = [
+            self.target.draw(size, seeds.stream(self.root, "calibration", size, index, *own))
+            for index in range(calibrator.samples)
+        ]
+        guards.seed_globals(seeds.entropy(self.root, "calibration", *own))
+        self.outbox.step(unit)
+        return scalars(calibrator(samples))
+
+    def _plain(self, replicates: list[int]) -> Iterator[tuple[Unit, Any]]:
+        """Each unit with its estimate, or with the exception that took its place."""
+        sources = seeds.streams(self.root, ("sample", self.size), replicates)
+        for_fits = seeds.streams(self.root, ("fit", self.size), replicates, (self.name, None))
+        for replicate, rng in zip(replicates, for_fits, strict=True):
+            unit = replicate, NO_MEMBER
+            try:
+                calibration = self._calibration(unit)
+                sample = (
+                    self.target.draw(self.size, next(sources))
+                    if self.hurried
+                    else self.sample(unit)
+                )
+                self._begin(unit)
+                outcome = self._method(calibration).fit(*sample, rng)
             except FAULTS as error:
                 outcome = error
-            yield item, outcome
+            yield unit, outcome
 
-    def _fit(self, item: Item) -> Any:
-        sample = self._sample(item)
-        self._begin(item)
-        return self._fresh_method().fit(*sample, self._rng(item))
-
-    def _members(self, items: list[Item]) -> Iterator[tuple[Item, Any]]:
+    def _members(self, units: list[Any]) -> Iterator[tuple[Unit, Any]]:
         done = 0
-        if len(items) == 1 or not self.task.careful:
+        if len(units) == 1 or not self.task.careful:
             try:
-                sample, members = self._sample(items[0]), None
-                for item in items:
-                    self._begin(item)
-                    members = members or iter(
-                        self._fresh_method().fit_members(sample, [*map(self._rng, items)])
-                    )
-                    yield item, next(members, RuntimeError("fit_members gave too few members"))
+                calibration = self._calibration(units[0])
+                sample, members = self.sample(units[0]), None
+                rngs = [seeds.stream(self.root, "fit", *self._purpose(unit)) for unit in units]
+                for unit in units:
+                    self._begin(unit)
+                    members = members or iter(self._method(calibration).fit_members(sample, rngs))
+                    yield unit, next(members, RuntimeError("fit_members gave too few members"))
                     done += 1
             except FAULTS as error:
-                if len(items) == 1:
-                    yield items[0], error
+                if len(units) == 1:
+                    yield units[0], error
                     return
         # Members that were trained together and raised: only one at a time shows whose fault it is.
-        for item in items[done:]:
-            yield from self._members([item])
+        for unit in units[done:]:
+            yield from self._members([unit])
 
-    def _restore(self, item: Item) -> Any:
-        assert item.stored is not None
-        record = item.stored[item.member]
-        if record is None:
-            _, member = next(self._members([item]))
-            if isinstance(member, BaseException):
-                raise member
-            return member
-        self._begin(item)
-        return self._fresh_method().restore(decode_state(record.state))
+    def _from_states(self) -> Iterator[tuple[Unit, Any]]:
+        for unit in map(tuple, self.task.units.tolist()):
+            try:
+                calibration = self._calibration(unit)
+                if self.task.stage == "rescore":
+                    outcome = self._restore(unit, calibration)
+                else:
+                    trained = (member for member in self.task.states if member[0] == unit[0])
+                    members = [self._restore(member, calibration, unit) for member in trained]
+                    if not members:
+                        raise ValueError("no member was trained, so there is nothing to combine")
+                    self._begin(unit)
+                    outcome = self._method(calibration).combine(members)
+            except FAULTS as error:
+                outcome = error
+            yield unit, outcome
 
-    def _combine(self, item: Item) -> Any:
-        assert item.stored is not None
-        members = [self._restore(item._replace(member=member)) for member in item.stored]
-        self._begin(item)
-        return self._fresh_method().combine(members)
+    def _restore(self, unit: Unit, calibration: Values | None, whole: Unit | None = None) -> Any:
+        if record := self.task.states[unit]:
+            self._begin(whole or unit)
+            return self._method(calibration).restore(decode_state(record.payload))
+        _, member = next(self._members([unit]))
+        if isinstance(member, BaseException):
+            raise member
+        return member
 
-    def _keep(self, item: Item, estimate: Any) -> _Fitted:
+    def _settle(self, outcomes: Iterable[tuple[Unit, Any]]) -> None:
+        # A plug-in's estimates may share state, with each other or with the method.
+        size = 1 if self.foreign or self.task.careful or not self.cell.members else self.task.batch
+        batch: list[Fitted] = []
+        for unit, outcome in outcomes:
+            try:
+                fitted = self._keep(unit, outcome)
+            except FAULTS as error:
+                self.fail(unit, error)
+                continue
+            if batch and batch[0].unit[0] != unit[0]:  # a replicate has its own test points
+                self.score(batch)
+                batch = []
+            batch.append(fitted)
+            if len(batch) >= size:
+                self.score(batch)
+                batch = []
+        if batch:
+            self.score(batch)
+
+    def fail(self, unit: Unit, error: BaseException) -> None:
+        lacking = getattr(error, "errno", None) in (errno.ENOMEM, errno.EMFILE)
+        if self.bench.used and (lacking or isinstance(error, MemoryError)):
+            raise WornOut
+        message = str(error) if isinstance(error, CalibrationError) else describe(error)
+        self.outbox.failures.setdefault(message, []).append(unit)
+        self.bench.used = True
+
+    def _keep(self, unit: Unit, estimate: Any) -> Fitted:
         """Note an estimate's diagnostics, and send its state to the store before it is scored."""
-        seconds = _cpu_seconds() - self.started
+        seconds, warned = self.clock() - self.started, self.notices.heard()
         if isinstance(estimate, BaseException):
             raise estimate
         if estimate is None:
             raise TypeError("fit returned None; it must return the estimate, often `self`")
-        if self.task.stage == "rescore" and item.stored and (record := item.stored[item.member]):
-            return _Fitted(item, estimate, record.values)
-        columns = scalars(getattr(estimate, "diagnostics", {}))
-        train_error = columns.get("train_error")
-        if item.member is not None and not _is_finite(train_error):
+        if self.task.stage == "rescore" and (record := self.task.states[unit]):
+            return Fitted(unit, estimate, record.values["columns"], record.values["fit_seconds"])
+        columns: Columns = {}
+        if diagnostics := getattr(estimate, "diagnostics", None):
+            columns = {self._free(name): value for name, value in scalars(diagnostics).items()}
+        if warned:
+            columns["warnings"] = warned
+        if unit[1] != NO_MEMBER and not _is_finite(columns.get("train_error")):
             raise ValueError("a member's diagnostics must hold a finite `train_error`")
-        values = {"columns": columns, "fit_seconds": round(seconds, 6)}
-        storable = hasattr(self.method, "dump") and hasattr(self.method, "restore")
-        if self.task.stage == "fit" and storable and (state := self.method.dump(estimate)):
-            key = self.cell.state_key(item.replicate, item.member)
-            self.outbox.add(Record(key, values, encode_state(state)))
-        return _Fitted(item, estimate, values)
+        if self.storable and self.task.stage == "fit" and (state := self.method.dump(estimate)):
+            values = {"units": runs_of([unit]), "columns": columns, "fit_seconds": seconds}
+            self.outbox.records.append(Record(self.cell.state_key, values, encode_state(state)))
+        return Fitted(unit, estimate, columns, seconds)
 
-    def _score(self, batch: Sequence[_Fitted]) -> None:
-        self._begin(batch[0].item, "score")
+    def _free(self, name: str) -> str:
+        """A diagnostic gives way to a column of simstudy's own."""
+        clashes = name in self.taken or name.startswith((*FORMULA, "target.", "method."))
+        return f"diagnostic_{name}" if clashes else name
+
+    def score(self, batch: Sequence[Fitted]) -> None:
+        task, first = self.task, batch[0].unit
+        estimates = [fit.estimate for fit in batch]
         try:
-            scores: Sequence[Any] = self.scorer.score([_shielded(fit.estimate) for fit in batch])
+            own = seeds.own(self.size, first[0])
+            scorer = self.bench.scorer(self.target, task.problem, task.scoring, *own)
+            if self.guarded:
+                estimates = [*map(_shielded, estimates)]
+                if task.timeout:
+                    self.outbox.step(first, timed=False)
+                    scorer.prepare()
+            self._begin(first, "score")
+            scores: Sequence[Any] = scorer.score(estimates)
         except FAULTS as error:
             scores = [error] * len(batch)
-        seconds = round((_cpu_seconds() - self.started) / len(batch), 6)
-        timing = {"score_seconds": seconds, "machine": resources.processor()}
-        for (item, _, values), score in zip(batch, scores, strict=True):
-            if isinstance(score, BaseException):
-                self.outbox.add(failure(item.key, describe(score)))
-            elif not _is_finite(score["test_error"]):
-                self.outbox.add(failure(item.key, "the test error is not finite"))
-            else:
-                columns = values["columns"] | scalars(score)
-                self.outbox.add(Record(item.key, values | timing | {"columns": columns}))
+        seconds = (self.clock() - self.started) / len(batch)
+        for fit, score in zip(batch, scores, strict=True):
+            try:
+                if isinstance(score, BaseException):
+                    raise score
+                self.outbox.rows.append((fit.unit, self._row(fit, score), fit.seconds, seconds))
+                self.bench.used = True
+            except FAULTS as error:
+                self.fail(fit.unit, error)
+
+    def _row(self, fit: Fitted, score: Columns) -> Columns:
+        """Join the scorer's columns, the user's own metrics and the diagnostics."""
+        parts = score.values() if self.target.part else (score,)
+        for columns in parts:
+            if not math.isfinite(columns[LOSS]):
+                raise ArithmeticError("the test error is not finite")
+        if not (fit.columns or self.metrics):
+            return score
+        measured = {name: self._measure(name, fit) for name in self.metrics}
+
+        def joined(columns: Columns) -> Columns:
+            columns = columns | measured
+            return columns | {
+                f"diagnostic_{name}" if name in columns else name: value
+                for name, value in fit.columns.items()
+            }
+
+        if self.target.part:
+            return {part: joined(columns) for part, columns in score.items()}
+        return joined(score)
+
+    def _measure(self, name: str, fit: Fitted) -> float:
+        """All methods get the same stream on a replicate, so that comparisons are paired."""
+        rng = seeds.stream(self.root, "metric", name, self.size, fit.unit[0])
+        value = np.asarray(self.metrics[name](fit.estimate, self.truth, rng))
+        if value.size != 1 or value.dtype.kind not in "biuf" or np.isnan(value):
+            raise ValueError(f"the metric {name} returned {value!s:.60}, which is not a number")
+        return float(value.item())
 
 
 def _shielded(estimate: Any) -> Any:

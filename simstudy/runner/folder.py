@@ -2,26 +2,30 @@
 
 import fcntl
 import hashlib
-import itertools
 import json
+import math
 import os
 import platform
-import shutil
-from collections.abc import Callable, Iterator
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
+from dataclasses import asdict
 from importlib import metadata
 from pathlib import Path
 from typing import Any
 
-from pydantic import TypeAdapter, ValidationError
+from pydantic import TypeAdapter
 
+from simstudy import files
 from simstudy.errors import InputError
 from simstudy.report import files as report_files
-from simstudy.runner import resources, tables
+from simstudy.report import write as write_report
+from simstudy.results import COLUMNS, FORMAT, SETTING
+from simstudy.runner import format1, resources
+from simstudy.runner.ledger import Ledger
 from simstudy.runner.plan import Plan
-from simstudy.runner.store import Store, write_atomically
-
-FORMAT = 1
+from simstudy.runner.store import Store
+from simstudy.runner.tables import Tables
 
 _LIBRARIES = ["simstudy", "numpy", "scipy", "numba", "scikit-learn", "tensorflow", "tf-keras"]
 _LIBRARIES += ["tensorflow-model-optimization", "pyvinecopulib"]
@@ -35,13 +39,14 @@ class Folder:
         self._private = path / "store"
         self._lock = self._private / "simstudy.lock"
         self._plan = self._private / "plan.json"
+        self._marker = self._private / "format.json"
         self._receipt = self._private / "tables.json"
         self.packs = self._private / "packs"
 
     def is_ours(self) -> bool:
         """Whether simstudy made this folder. One of a newer format is refused."""
         described = _read_json(self.path / "study.json")
-        formats = [_read_json(self._private / "format.json").get("format"), described.get("format")]
+        formats = [_read_json(self._marker).get("format"), described.get("format")]
         if (newest := max([0, *(f for f in formats if isinstance(f, int))])) > FORMAT:
             raise InputError(
                 f"{self.path} is in format {newest}, and this simstudy reads up to format "
@@ -74,10 +79,13 @@ class Folder:
     def stored_plan(self) -> Plan | None:
         """The plan of the latest run; None if there is no store, as in a fresh clone."""
         try:
-            return TypeAdapter(Plan).validate_json(self._plan.read_bytes())
+            plan = json.loads(self._plan.read_bytes())
+            return TypeAdapter(Plan).validate_python(
+                plan if "format" in plan else format1.plan(plan)
+            )
         except (FileNotFoundError, NotADirectoryError):
             return None
-        except ValidationError:
+        except (ValueError, LookupError, TypeError):
             self.warn(f"{self._plan} is damaged; a run of the study writes it again.")
             return None
 
@@ -90,82 +98,138 @@ class Folder:
     @contextmanager
     def claim(self, plan: Plan) -> Iterator[Store]:
         """Hold the folder for one study. Other runs of the same study, such as shards, may join."""
-        self.require_usable()
-        try:
-            self._private.mkdir(parents=True, exist_ok=True)
-            lock = self._lock.open("a+b")
-        except OSError as error:
-            raise InputError(f"{self.path} cannot be written: {error.strerror}") from None
-        with lock:
+        with self._held() as lock:
             alone = _try_lock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
             if alone:
                 store = self.open_store()
                 self._install(plan, store)
             _try_lock(lock, fcntl.LOCK_SH)
-            holder = _read_json(self._private / "format.json").get("study")
-            if holder != plan.identity:
+            if _read_json(self._marker).get("study") != plan.identity:
                 raise InputError(
                     f"{self.path} is in use by a run of another config; "
                     "wait for it to end, or choose another folder with --output"
                 )
             yield store if alone else self.open_store()
 
+    @contextmanager
+    def visit(self) -> Iterator[None]:
+        """Keep a run of another config out, while the folder's own study is written up."""
+        with self._held() as lock:
+            _try_lock(lock, fcntl.LOCK_SH)
+            yield
+
+    def _held(self) -> Any:
+        self.require_usable()
+        try:
+            self._private.mkdir(parents=True, exist_ok=True)
+            return self._lock.open("a+b")
+        except OSError as error:
+            raise InputError(f"{self.path} cannot be written: {error.strerror}") from None
+
     def _install(self, plan: Plan, store: Store) -> None:
-        marker = self._private / "format.json"
-        if not self._tables_are_rebuildable(store):
-            self._move_tables_aside()
-        elif _read_json(marker).get("study") != plan.identity:
-            # The old numbers stay in the store, but must not stand beside the new settings.
-            for name in tables.NAMES:
-                (self.path / name).unlink(missing_ok=True)
-            if (self.path / report_files.RECORD).exists():
-                report_files.replace(self.path, "", {})
+        if _read_json(self._marker).get("study") != plan.identity:
+            self.retire(store)
+        elif not self._can_rebuild(store):
+            self._set_aside(self._results())
         store.set_damaged_aside()
         _update(self._private / ".gitignore", b"*\n")
         _update(self._plan, TypeAdapter(Plan).dump_json(plan))
         if _read_json(self.path / "study.json").get("config") != plan.config:
             self.describe(plan)
-        _update(marker, _json({"format": FORMAT, "study": plan.identity}))
+        _update(self._marker, _json({"format": FORMAT, "study": plan.identity}))
+
+    def retire(self, store: Store) -> None:
+        """Old numbers stay in the store, but must not stand beside new settings or new code."""
+        if self._can_rebuild(store) and not any(map(self._is_edited, self._tables())):
+            self._set_aside(["export"], "What was exported belongs to the earlier results; it is")
+            for name in self._tables():
+                (self.path / name).unlink(missing_ok=True)
+            if (self.path / report_files.RECORD).exists():
+                report_files.replace(self.path, "", {})
+        else:
+            self._set_aside(["export", *self._results()])
+
+    def _tables(self) -> list[str]:
+        """errors.csv comes last."""
+        names = {*(f"{name}.csv" for name in COLUMNS), *self._hashes()}
+        return sorted(names, key=lambda name: (name == "errors.csv", name))
+
+    def _results(self) -> list[str]:
+        return [*_REPORT, *self._tables()]
+
+    def _hashes(self) -> dict[str, list[str]]:
+        """The latest contents that simstudy has given each table."""
+        receipt = _read_json(self._receipt)
+        found = receipt.get("tables", {"errors.csv": receipt.get("errors", [])})
+        return {name: hashes for name, hashes in found.items() if Path(name).name == name}
+
+    def _is_edited(self, name: str) -> bool:
+        return files.digest(self.path / name) not in [None, *self._hashes().get(name, [])]
+
+    def _can_rebuild(self, store: Store) -> bool:
+        """Whether errors.csv, if there is one, was made from packs that the store still has."""
+        packs = _read_json(self._receipt).get("packs")
+        absent = not (self.path / "errors.csv").exists()
+        return absent or (packs is not None and store.packs.issuperset(packs))
+
+    def _set_aside(
+        self, names: list[str], why: str = "The store cannot rebuild the tables here; they are"
+    ) -> None:
+        if aside := files.set_aside(self.path, names, ["study.json"]):
+            self.warn(f"{why} now in {aside}.")
 
     def describe(self, plan: Plan) -> None:
         """Write study.json, with the versions and hardware of this machine."""
         _update(self.path / "study.json", _json(_description(plan)))
 
-    def _tables_are_rebuildable(self, store: Store) -> bool:
-        """Whether errors.csv, if there is one, was made from packs that the store still has."""
-        errors = self.path / "errors.csv"
-        if not errors.exists():
-            return True
-        receipt = _read_json(self._receipt)
-        ours = _hash(errors.read_bytes()) in receipt.get("errors", [])
-        return ours and store.packs.issuperset(receipt["packs"])
+    def publish(self, ledger: Ledger, report: bool, jobs: int | None = None) -> Counter[str]:
+        """Write the tables and the report, and count the fits by status.
 
-    def _move_tables_aside(self) -> None:
-        candidates = (self.path / "previous" / str(number) for number in itertools.count(1))
-        aside = next(path for path in candidates if not path.exists())
-        aside.mkdir(parents=True)
-        with suppress(FileNotFoundError):
-            shutil.copy(self.path / "study.json", aside)
-        for name in (*_REPORT, *reversed(tables.NAMES)):
-            with suppress(FileNotFoundError):
-                (self.path / name).rename(aside / name)
-        self.warn(f"The store cannot rebuild the tables that were here; they are now in {aside}.")
-
-    @contextmanager
-    def publishing(self) -> Iterator[None]:
-        """Make runs that share the folder take turns with its tables and report."""
+        Runs that share the folder take turns.
+        """
         with (self._private / "tables.lock").open("a+b") as lock:
             _try_lock(lock, fcntl.LOCK_EX)
-            yield
+            ledger.store.refresh()
+            if not self._can_rebuild(ledger.store):
+                self._set_aside(self._results())
+            tables = Tables(ledger)
+            for name, pieces in tables.files():
+                self._write_table(f"{name}.csv", pieces, ledger.store)
+            if ledger.plan.precision:
+                study = _read_json(self.path / "study.json") or _description(ledger.plan)
+                study["imprecise"] = list(_imprecise(ledger))
+                _update(self.path / "study.json", _json(study))
+            if report:
+                write_report(self.path, jobs=jobs, warn=self.warn)
+        return tables.counts
 
-    def write_tables(self, built: tables.Tables) -> None:
-        files = built.files()
-        # The receipt comes first and names the old table too, so that a kill in between is safe.
-        hashes = [_hash(files["errors.csv"]), *_read_json(self._receipt).get("errors", [])]
-        receipt = {"errors": [*dict.fromkeys(hashes)][:4], "packs": sorted(built.store.packs)}
-        _update(self._receipt, _json(receipt))
-        for name, content in files.items():
-            _update(self.path / name, content)
+    def _write_table(self, name: str, pieces: Iterable[str], store: Store) -> None:
+        path, digest = self.path / name, hashlib.sha256()
+        with files.replacing(path) as file:
+            for piece in pieces:
+                digest.update(content := piece.encode(errors="backslashreplace"))
+                file.write(content)
+            hashes, new, old = self._hashes(), digest.hexdigest(), files.digest(path)
+            if old not in [None, new, *hashes.get(name, [])]:
+                self._set_aside([name], f"{path} was edited; that version is")
+            # The receipt comes first and names the old table too, so a kill in between is safe.
+            hashes[name] = [*dict.fromkeys([new, *hashes.get(name, [])])][:4]
+            _update(self._receipt, _json({"tables": hashes, "packs": sorted(store.packs)}))
+
+
+def _imprecise(ledger: Ledger) -> Iterator[dict[str, Any]]:
+    """The settings that stopped at the most replicates, short of the precision."""
+    plan = ledger.plan
+    assert plan.precision is not None
+    for cells in plan.settings.values():
+        reach = ledger.reach(cells[0])
+        if (
+            reach.measured_at == plan.precision.most
+            and not reach.precision <= plan.precision.precision
+        ):
+            reached = reach.precision if math.isfinite(reach.precision) else None
+            row = {"replicates": reach.replicates, "precision": reached}
+            yield {key: plan.keys(cells[0])[key] for key in SETTING} | row
 
 
 def _try_lock(file: Any, mode: int) -> bool:
@@ -184,11 +248,12 @@ def _description(plan: Plan) -> dict[str, Any]:
             versions[library] = metadata.version(library)
     hardware = {
         "processor": resources.processor(),
-        "cpus": resources.cpus(),
+        "cpus": os.cpu_count(),
         "memory_gib": round(resources.memory() / 2**30, 1),
         "system": f"{platform.system()} {platform.machine()}",
     }
-    return {"format": FORMAT, "config": plan.config, "versions": versions, "hardware": hardware}
+    study = {"format": FORMAT, "config": plan.config, "kind": asdict(plan.layout)}
+    return study | {"versions": versions, "hardware": hardware}
 
 
 def _read_json(path: Path) -> dict[str, Any]:
@@ -204,10 +269,6 @@ def _json(data: Any) -> bytes:
     return (json.dumps(data, indent=2, ensure_ascii=False) + "\n").encode()
 
 
-def _hash(content: bytes) -> str:
-    return hashlib.sha256(content).hexdigest()
-
-
 def _update(path: Path, content: bytes) -> None:
     if not path.exists() or path.read_bytes() != content:
-        write_atomically(path, content)
+        files.write_atomically(path, content)

@@ -2,25 +2,24 @@
 
 import shutil
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from simstudy.errors import InputError
 from simstudy.report import write as write_report
+from simstudy.results import FIT, STATUSES, read_table
 from simstudy.runner.folder import Folder
+from simstudy.runner.ledger import Ledger
 from simstudy.runner.plan import Plan
 from simstudy.runner.progress import counted
-from simstudy.runner.runner import publish
-from simstudy.runner.tables import Tables
 
-STATUSES = ("ok", "failed", "missing")
 MOST_MESSAGES = 10
 
 
 def errors_table(folder: Folder) -> Any:
-    from simstudy.tablefiles import read_table
-
     folder.require_study()
     path = folder.path / "errors.csv"
     if not path.exists():
@@ -29,32 +28,58 @@ def errors_table(folder: Folder) -> Any:
         table = read_table(path)
     except ValueError as error:
         raise InputError(f"{path} cannot be read: {error}") from None
-    if absent := {"method", "status", "message"} - set(table.columns):
+    if absent := {*FIT, "status", "message"} - set(table.columns):
         raise InputError(f"{path} is not a table of simstudy's: it has no column '{min(absent)}'")
     return table
 
 
 def status(folder: Folder) -> str:
-    """Count the fits by method and status, and list the commonest failures."""
+    """Count the fits by method and status, and list the commonest failures and warnings."""
     folder.require_study()
-    if plan := folder.stored_plan():
-        rows = list(Tables(plan, folder.open_store()).rows)
-    else:
-        rows = errors_table(folder).to_dict("records")
+    plan = folder.stored_plan()
     by_method: dict[str, Counter[str]] = defaultdict(Counter)
-    for row in rows:
-        by_method[row["method"]][row["status"]] += 1
-    total = sum(by_method.values(), Counter())
+    texts: dict[str, Counter[tuple[str, str]]] = {"message": Counter(), "warnings": Counter()}
+    for method, column, counts in _in_store(folder, plan) if plan else _in_table(folder):
+        if column == "status":
+            by_method[method].update(counts)
+            continue
+        texts[column].update({(method, text): count for text, count in counts.items()})
+        by_method[method][column] += sum(counts.values())
+    titles = {"ok": "done", "failed": "failed", "missing": "missing"}
+    total = Counter({name: sum(counts[name] for counts in by_method.values()) for name in titles})
+    titles |= {"warnings": "warned"} if texts["warnings"] else {}
     width = max(map(len, ["method", *by_method]))
     lines = [f"{folder.path}: {summary_line(total)}", ""]
-    lines.append(f"{'method':<{width}}{'done':>10}{'failed':>10}{'missing':>10}")
+    lines.append(f"{'method':<{width}}" + "".join(f"{title:>12}" for title in titles.values()))
     for method, counts in by_method.items():
-        lines.append(f"{method:<{width}}" + "".join(f"{counts[s]:>10,}" for s in STATUSES))
-    messages = Counter((r["method"], r["message"]) for r in rows if r["status"] == "failed")
-    lines += [""] if messages else []
-    for (method, message), count in messages.most_common(MOST_MESSAGES):
-        lines.append(f"{method}, {counted(count, 'fit')}: {message}")
+        lines.append(f"{method:<{width}}" + "".join(f"{counts[name]:>12,}" for name in titles))
+    for column, verb in ("message", ""), ("warnings", " warned"):
+        lines += [""] if texts[column] else []
+        for (method, text), count in texts[column].most_common(MOST_MESSAGES):
+            lines.append(f"{method}, {counted(count, 'fit')}{verb}: {text}")
     return "\n".join(lines)
+
+
+_Counts = Iterator[tuple[str, str, dict[str, int]]]
+"""A method, a column, and how many fits have each value there."""
+
+
+def _in_store(folder: Folder, plan: Plan) -> _Counts:
+    ledger = Ledger(plan, folder.open_store())
+    for cell in plan.cells:
+        warned = [name for name in ledger.names(cell) if name.rpartition("\0")[2] == "warnings"]
+        fits = ledger.fits(cell, 0, ledger.replicates(cell), ["message", *warned[:1]])
+        counts = np.bincount(fits.status.ravel(), minlength=len(STATUSES)).tolist()
+        yield cell.method, "status", dict(zip(STATUSES, counts, strict=True))
+        for name, cells in fits.columns.items():
+            texts = Counter(text for text in cells.flat if isinstance(text, str))
+            yield cell.method, name.rpartition("\0")[2], texts
+
+
+def _in_table(folder: Folder) -> _Counts:
+    for method, rows in errors_table(folder).drop_duplicates(FIT).groupby("method", sort=False):
+        for column in rows.columns.intersection(["status", "message", "warnings"]):
+            yield method, column, rows[column].value_counts().to_dict()
 
 
 def summary_line(counts: Counter[str]) -> str:
@@ -68,8 +93,8 @@ def report(folder: Folder) -> None:
     """Write tables and report from the store as it is now; with no store, from the tables."""
     folder.require_study()
     if plan := folder.stored_plan():
-        with folder.claim(plan) as store:
-            publish(folder, plan, store, report=True)
+        with folder.visit():
+            folder.publish(Ledger(folder.stored_plan() or plan, folder.open_store()), report=True)
     else:
         errors_table(folder)
         try:
@@ -108,4 +133,4 @@ def merge(output: Folder, sources: Sequence[Folder], with_report: bool) -> Count
             output.warn(f"{path} is damaged and is left out; a run computes what it held.")
         if own is None and (first / "study.json").exists():
             shutil.copyfile(first / "study.json", output.path / "study.json")
-        return publish(output, plan, store, with_report)
+        return output.publish(Ledger(plan, store), with_report)

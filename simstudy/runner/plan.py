@@ -1,17 +1,22 @@
 """The plan: every fit of a study with its keys and its cost, as data that needs no code to read."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
 from simstudy.config.catalog import Component
+from simstudy.config.schema import Precision
+from simstudy.results import FORMAT, SETTING, Layout
 from simstudy.runner.seeds import digest
+
+NO_MEMBER = -1
+"""Stands for the member where a method has none, and in the row of their combination."""
 
 
 @dataclass(frozen=True)
-class Truth:
-    """A target in one dimension."""
+class Problem:
+    """A truth in one dimension: what a kind makes a target of."""
 
     label: str
     dimension: int
@@ -19,6 +24,21 @@ class Truth:
     root: str
     """Decides its random streams."""
     facts_key: str
+    facts_size: int
+    """The test points on which its baselines are measured."""
+    parts: list[str]
+
+
+@dataclass(frozen=True)
+class Scoring:
+    """How the estimates of a study are judged."""
+
+    kind: Component
+    settings: dict[str, Any]
+    test_size: int
+    metrics: list[str]
+    """The kind's further metrics."""
+    own_metrics: dict[str, Component]
 
 
 @dataclass(frozen=True)
@@ -36,15 +56,17 @@ class Cost:
 class Cell:
     """One method in one setting, over all replicates."""
 
-    truth: int
-    """A position in the plan's `truths`."""
+    problem: int
+    """A position in the plan's `problems`."""
     sample_size: int
     method: str
+    replicates: int
+    """In a study with a precision, the most."""
     key: str
     """Stands for all that decides its fits but the replicate and the member."""
     scoring: str
     """Stands for all that decides a fit's score."""
-    calibration_key: str | None
+    calibration: str | None
     members: int
     combination: str | None
     """Stands for the options that decide how the members are combined, if they are."""
@@ -52,53 +74,71 @@ class Cell:
     timeout: float | None
 
     @property
-    def networks(self) -> Sequence[int | None]:
-        """The values of the `network` column on one replicate, but for a combination's row."""
-        return range(self.members) if self.members else (None,)
+    def width(self) -> int:
+        """Fits to each sample."""
+        return max(1, self.members)
 
     @property
     def rows(self) -> int:
-        """Rows for each replicate."""
-        return len(self.networks) + (self.combination is not None)
+        """Those, and their combination."""
+        return self.width + (self.combination is not None)
 
-    def state_key(self, replicate: int, member: int | None) -> str:
-        return f"{self.key}/{replicate}/{'' if member is None else member}"
+    @property
+    def state_key(self) -> str:
+        return f"{self.key}/state"
 
-    def score_key(self, replicate: int, member: int | None) -> str:
-        return f"{self.state_key(replicate, member)}/{self.scoring}"
+    @property
+    def score_key(self) -> str:
+        return f"{self.key}/{self.scoring}"
 
-    def combination_key(self, replicate: int, trained: Sequence[int]) -> str:
+    def combination_key(self, trained: Sequence[int]) -> str:
         """It names the members, so one that succeeds on a later run makes a new combination."""
-        return f"{self.key}/{replicate}/{digest(self.combination, list(trained))}/{self.scoring}"
+        return f"{self.key}/{digest(self.combination, list(trained))}/{self.scoring}"
+
+    def calibration_key(self, replicate: int) -> str:
+        own = f"/{self.sample_size}/{replicate}" if replicate else ""
+        return f"{self.calibration}{own}"
 
 
 @dataclass(frozen=True)
 class Plan:
     config: dict[str, Any]
     """The resolved config, as study.json shows it."""
-    replicates: int
-    test_size: int
-    metrics: list[str]
-    truths: list[Truth]
+    layout: Layout
+    scoring: Scoring
+    precision: Precision | None
+    problems: list[Problem]
     methods: dict[str, Component]
     cells: list[Cell]
+    format: int = FORMAT
+    """That of the simstudy which made it."""
 
     @property
     def fits(self) -> int:
-        return self.replicates * sum(cell.rows for cell in self.cells)
+        return sum(cell.replicates * cell.rows for cell in self.cells)
+
+    def keys(self, cell: Cell) -> dict[str, Any]:
+        """What stands for a cell in the tables."""
+        problem = self.problems[cell.problem]
+        setting = problem.label, problem.dimension, cell.sample_size
+        return dict(zip(SETTING, setting, strict=True)) | {"method": cell.method}
+
+    @cached_property
+    def settings(self) -> dict[tuple[int, int], list[Cell]]:
+        """The cells of each problem and sample size."""
+        found: dict[tuple[int, int], list[Cell]] = {}
+        for cell in self.cells:
+            found.setdefault((cell.problem, cell.sample_size), []).append(cell)
+        return found
 
     @cached_property
     def identity(self) -> str:
         """Equal for two plans with the same tables, whatever the order of their lists."""
         cells = sorted(
-            (self.truths[c.truth].label, c.method, c.key, c.scoring, c.members, c.combination or "")
-            for c in self.cells
+            (
+                *(self.problems[cell.problem].label, cell.method, cell.score_key),
+                *(cell.replicates, cell.members, cell.combination or ""),
+            )
+            for cell in self.cells
         )
-        return digest(self.replicates, cells)
-
-    def units(self) -> Iterator[tuple[Cell, int, int | None]]:
-        """Each cell, replicate and member that is fitted to a sample."""
-        for cell in self.cells:
-            for replicate in range(self.replicates):
-                for member in cell.networks:
-                    yield cell, replicate, member
+        return digest(cells, self.precision and self.precision.model_dump())

@@ -1,6 +1,5 @@
 """The processors and memory that this job was given, which may be less than the machine has."""
 
-import math
 import os
 import platform
 import resource
@@ -8,31 +7,31 @@ from collections.abc import Iterator
 from functools import cache
 from pathlib import Path
 
-WORKER_BYTES = 500 * 2**20
-"""What a worker holds beside its fit: the libraries, a target and test points."""
+LEAST_WORKER = 150 * 2**20
+"""The bytes of a worker with the libraries and nothing else."""
 
 _MEMBERSHIP = Path("/proc/self/cgroup")
 _HIERARCHY = Path("/sys/fs/cgroup")
 
 
 def cpus() -> int:
-    limits = [len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()]
-    for group in _groups("cpu"):
-        quota = _numbers(group / "cpu.max") or [
-            *_numbers(group / "cpu.cfs_quota_us"),
-            *_numbers(group / "cpu.cfs_period_us"),
-        ]
-        if len(quota) == 2:
-            limits.append(math.ceil(quota[0] / quota[1]))
-    return min(limit or 1 for limit in limits)
+    """Those that affinity and the control group's quota allow."""
+    from joblib import cpu_count
+
+    return int(cpu_count())
 
 
 def memory() -> int:
     """Bytes for all workers together."""
     limits = [os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")]
-    for group in _groups("memory"):
+    for group in _groups():
         limits += _numbers(group / "memory.max") + _numbers(group / "memory.limit_in_bytes")
     return min(limits)
+
+
+def worker_bytes(test_size: int) -> int:
+    """What a worker holds beside its fit. One with test points has compiled code and those too."""
+    return 500 * 2**20 if test_size else LEAST_WORKER
 
 
 def process_memory() -> int:
@@ -41,11 +40,11 @@ def process_memory() -> int:
     return memory() if cap == resource.RLIM_INFINITY else min(memory(), cap)
 
 
-def _groups(controller: str) -> Iterator[Path]:
+def _groups() -> Iterator[Path]:
     """This process's control groups, of either version, and those above: each may set a limit."""
     for line in _text(_MEMBERSHIP).splitlines():
         _, controllers, path = line.split(":", 2)
-        if not controllers or controller in controllers.split(","):
+        if not controllers or "memory" in controllers.split(","):
             group = Path(path.lstrip("/"))
             yield from (_HIERARCHY / controllers / part for part in (group, *group.parents))
 

@@ -1,176 +1,281 @@
-"""The tables of a study, from its plan and its store. Equal records give equal bytes."""
+"""Writes the tables of a study from its ledger, a few replicates at a time.
 
-import csv
-import io
+Equal records give equal bytes.
+"""
+
 import math
-from collections.abc import Iterable, Iterator, Sequence
+import re
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import lru_cache
+from itertools import repeat
 from typing import Any
 
 import numpy as np
 
-from simstudy.contracts import Array
-from simstudy.runner.plan import Cell, Plan, Truth
-from simstudy.runner.store import Store, Values, succeeded
+from simstudy import kinds
+from simstudy.contracts import Answers, Array, Columns
+from simstudy.results import COLUMNS, FIT, LOSS, SETTING, STATUSES, inert
+from simstudy.runner.ledger import MISSING, OK, Fits, Ledger, part_column
+from simstudy.runner.plan import Cell
 
-Row = dict[str, Any]
-
-KEYS = ["target", "dimension", "sample_size", "replicate", "method", "network"]
-_OWN = {*KEYS, "status", "selected", "zero_error", "message"}
-_ERRORS = ["status", "selected", "test_error", "test_error_se", "train_error", "zero_error"]
-_TIMINGS = ["fit_seconds", "score_seconds", "machine"]
-_SUMMARY = ["target", "dimension", "sample_size", "method", "metric", "risk", "risk_se"]
-_SUMMARY += ["replicates_ok", "replicates", "networks_ok", "networks", "q25", "q50", "q75"]
-_FIRST_DIAGNOSTICS = ["bandwidth", "penalty", "nonzero_weights", "weight_budget"]
-_FIRST_DIAGNOSTICS += ["weights_above_one", "collapsed"]
-_FORMULA = tuple("=+-@")
-
-NAMES = ("errors.csv", "summary.csv", "timings.csv", "baselines.csv", "rates.csv", "curves.csv")
+CHUNK = 2**16
+"""About how many fits are turned into text at a time."""
+_TIMINGS = COLUMNS["timings"][len(FIT) :]
+_STATUS_TEXT = np.array(STATUSES, object)
 
 
 class Tables:
-    def __init__(self, plan: Plan, store: Store) -> None:
-        self.plan, self.store = plan, store
-        self.timings: list[Row] = []
-        self.cells = [(cell, list(self._rows(cell))) for cell in plan.cells]
-
-    @property
-    def rows(self) -> Iterator[Row]:
-        return (row for _, rows in self.cells for row in rows)
-
-    def files(self) -> dict[str, bytes]:
-        """The CSV files, by name."""
-        plan = self.plan
-        metrics = [metric + end for metric in plan.metrics for end in ("", "_se")]
-        found = {column for row in self.rows for column in row} - {*_OWN, *_ERRORS, *metrics}
-        diagnostics = [column for column in _FIRST_DIAGNOSTICS if column in found]
-        diagnostics += sorted(found - set(diagnostics))
-        summary = [row for cell, rows in self.cells for row in self._summary(cell, rows)]
-        summary.sort(key=lambda row: [row[column] for column in _SUMMARY[:4]])
-        contents = [
-            _csv(
-                [*KEYS, *_ERRORS, *diagnostics, *metrics, "message"], sorted(self.rows, key=_order)
-            ),
-            _csv(_SUMMARY, summary),
-            _csv(KEYS + _TIMINGS, sorted(self.timings, key=_order)),
-            self._facts_table("baselines", ["baseline", "error"]),
-            self._facts_table("rates", ["label", "exponent"]),
-            self._facts_table("curves", ["curve", "x", "y"]),
-        ]
-        return dict(zip(NAMES, contents, strict=True))
-
-    def _facts(self, truth: Truth, part: str) -> Values:
-        return dict((self.store.get(truth.facts_key) or {}).get(part, {}))
-
-    def _facts_table(self, part: str, columns: list[str]) -> bytes:
-        header = ["target", "dimension", *columns]
-        rows = [
-            dict(zip(header, [truth.label, truth.dimension, _as_text(name), *numbers], strict=True))
-            for truth in sorted(self.plan.truths, key=lambda truth: (truth.label, truth.dimension))
-            for name, value in self._facts(truth, part).items()
-            for numbers in (zip(*value, strict=True) if part == "curves" else [[value]])
-        ]
-        return _csv(header, rows)
-
-    def _rows(self, cell: Cell) -> Iterator[Row]:
-        truth = self.plan.truths[cell.truth]
-        shared = {
-            "target": truth.label,
-            "dimension": truth.dimension,
-            "sample_size": cell.sample_size,
-            "method": cell.method,
-            "selected": False,
-            "zero_error": self._facts(truth, "baselines").get("zero"),
+    def __init__(self, ledger: Ledger) -> None:
+        self.ledger, self.plan, self.layout = ledger, ledger.plan, ledger.plan.layout
+        plan, built_in = self.plan, self.plan.scoring.kind.built_in
+        self.kind = kinds.built_in(plan.layout.name) if built_in else None
+        self.part = [self.layout.part] if self.layout.part else []
+        self.swept = {
+            side: {
+                entry["label"]: {f"{side}.{name}": x for name, x in entry["swept"].items()}
+                for entry in plan.config[f"{side}s"]
+            }
+            for side in ("target", "method")
         }
-        for replicate in range(self.plan.replicates):
-            rows = [
-                self._row(
-                    shared, replicate, member, self.store.get(cell.score_key(replicate, member))
-                )
-                for member in cell.networks
-            ]
-            complete = all(row["status"] != "missing" for row in rows)
-            answers = [row for row in rows if row["status"] == "ok"]
-            if cell.combination:
-                key = cell.combination_key(replicate, [row["network"] for row in answers])
-                values = self.store.get(key) if complete else None
-                rows.append(self._row(shared, replicate, None, values))
-                rows[-1]["selected"] = succeeded(values)
-            elif complete and answers:
-                min(answers, key=lambda row: row.get("train_error", 0))["selected"] = True
-            yield from rows
+        self.swept_columns = [
+            name for side in self.swept.values() for name in sorted(set().union(*side.values()))
+        ]
+        self.settings = sorted(
+            (sorted(cells, key=lambda cell: cell.method) for cells in plan.settings.values()),
+            key=lambda cells: [self._shared(cells[0])[key] for key in SETTING],
+        )
+        self.replicates = [ledger.replicates(cells[0]) for cells in self.settings]
+        self.counts: Counter[str] = Counter()
+        """Fits by status, once errors.csv is written."""
 
-    def _row(self, shared: Row, replicate: int, network: int | None, values: Values | None) -> Row:
-        row = shared | {"replicate": replicate, "network": network}
-        if values is None:
-            return row | {"status": "missing"}
-        if not succeeded(values):
-            return row | {"status": "failed", "message": _as_text(values["failure"])}
-        self.timings.append(row | values)
-        for column, value in values["columns"].items():
-            if column == "zero_error":
-                continue
-            if column in _OWN or column.startswith(_FORMULA):
-                column = f"diagnostic_{column}"
-            if value == value:  # NaN is an absent value
-                row[column] = _as_text(value) if isinstance(value, str) else value
-        row["status"] = "ok"
-        return row
+    def files(self) -> Iterator[tuple[str, Iterable[str]]]:
+        """Each table's name, and its text in pieces."""
+        yield "errors", self._fit_table(self._error_columns(), timings=False)
+        yield "timings", self._fit_table([*FIT, *_TIMINGS], timings=True)
+        rows: dict[str, list[Columns]] = defaultdict(list)
+        for cells, replicates in zip(self.settings, self.replicates, strict=True):
+            for name, row in self._summaries(cells, replicates):
+                rows[name].append(row)
+        keys = [*SETTING, "method", *self.part]
+        summary = [name for name in COLUMNS["summary"] if name not in keys]
+        if self.plan.format == 1:  # its rows hold no tail indices
+            summary.remove("heavy_tail")
+        further = {"summary": summary, **(self.kind.tables if self.kind else {})}
+        for name, columns in further.items():
+            yield name, _table([*keys, *columns, *self.swept_columns], rows[name])
+        for name in ("baselines", "rates", "curves"):
+            yield name, _table(COLUMNS[name], self._facts(name))
 
-    def _summary(self, cell: Cell, rows: list[Row]) -> Iterator[Row]:
-        selected = [row for row in rows if row["selected"]]
-        networks = [row for row in rows if row["network"] is not None and row["status"] == "ok"]
-        for metric in ["mse", *self.plan.metrics]:
-            column = "test_error" if metric == "mse" else metric
-            errors = [row[column] for row in selected if column in row]
-            spread = [row[column] for row in networks if column in row] if cell.members else errors
-            summary = {key: rows[0][key] for key in _SUMMARY[:4]} | {"metric": metric}
-            summary |= {"replicates_ok": len(errors), "replicates": self.plan.replicates}
+    def _shared(self, cell: Cell) -> Columns:
+        keys = self.plan.keys(cell)
+        return keys | self.swept["target"][keys["target"]] | self.swept["method"][cell.method]
+
+    def _parts(self, cell: Cell) -> Sequence[Any]:
+        return self.plan.problems[cell.problem].parts or [None]
+
+    def _facts(self, name: str) -> Iterator[Columns]:
+        for problem in sorted(self.plan.problems, key=lambda p: (p.label, p.dimension)):
+            for title, value in (self.ledger.facts(problem) or {}).get(name, {}).items():
+                for numbers in zip(*value, strict=True) if name == "curves" else [[value]]:
+                    cells = [problem.label, problem.dimension, title, *numbers]
+                    yield dict(zip(COLUMNS[name], cells, strict=True))
+
+    def _chunks(self, cells: list[Cell], replicates: int) -> Iterator[tuple[int, int]]:
+        step = max(1, CHUNK // sum(cell.rows for cell in cells))
+        return ((start, min(start + step, replicates)) for start in range(0, replicates, step))
+
+    def _error_columns(self) -> list[str]:
+        """A diagnostic has a column if one of the study's own rows has a value for it."""
+        layout = self.layout
+        further = [metric.name for metric in layout.metrics[1:]]
+        own = self.plan.scoring.own_metrics
+        metrics = [name + end for name in further for end in ("", "_se")[: 2 - (name in own)]]
+        fixed = {*layout.columns, *metrics, *_TIMINGS}
+        found: set[str] = set()
+        for cells, replicates in zip(self.settings, self.replicates, strict=True):
+            for cell in cells:
+                names = {n for n in self.ledger.names(cell) if _bare(n) not in fixed | found}
+                for start, stop in self._chunks(cells, replicates):
+                    if names := {name for name in names if _bare(name) not in found}:
+                        columns = self.ledger.fits(cell, start, stop, names).columns
+                        found |= {_bare(n) for n, x in columns.items() if _filled(x).any()}
+        first = [name for name in layout.diagnostics if name in found]
+        diagnostics = [*first, *sorted(found - {*first, "warnings"})]
+        last = [*found & {"warnings"}, "message"]
+        keys = [*FIT, *self.part, *COLUMNS["errors"][len(FIT) :]]
+        return [*keys, *layout.columns, *diagnostics, *metrics, *last]
+
+    def _fit_table(self, header: list[str], timings: bool) -> Iterator[str]:
+        yield _line(header)
+        for cells, replicates in zip(self.settings, self.replicates, strict=True):
+            for start, stop in self._chunks(cells, replicates):
+                blocks = []
+                for cell in cells:
+                    fits = self.ledger.fits(cell, start, stop, _TIMINGS if timings else None)
+                    if timings:
+                        lines = [self._lines(header, cell, fits, start, None, fits.status == OK)]
+                    else:
+                        lines = list(self._error_lines(header, cell, fits, start))
+                    blocks.append(np.stack(lines, axis=2).reshape(stop - start, -1))
+                yield "".join(np.hstack(blocks).ravel().tolist())
+
+    def _error_lines(
+        self, header: list[str], cell: Cell, fits: Fits, start: int
+    ) -> Iterator[Array]:
+        counts = np.bincount(fits.status.ravel(), minlength=len(STATUSES)).tolist()
+        self.counts.update(dict(zip(STATUSES, counts, strict=True)))
+        parts = self._parts(cell)
+        own = {"status": _STATUS_TEXT[fits.status], "selected": fits.selected()}
+        if cell.members:
+            own["optimisation_error"] = fits.optimisation_errors()
+        for part in parts:
+            fits.columns.update({part_column(part, name): x for name, x in own.items()})
+            if "message" in fits.columns:
+                fits.columns[part_column(part, "message")] = fits.columns["message"]
+            # A method may answer for some parts only.
+            wanted = (fits.status != OK) | ~np.isnan(fits.numbers(part_column(part, LOSS)))
+            yield self._lines(header, cell, fits, start, part, wanted)
+
+    def _lines(
+        self, header: list[str], cell: Cell, fits: Fits, start: int, part: Any, wanted: Array
+    ) -> Array:
+        """The line of each fit, in the shape of its status; empty where it is not wanted."""
+        shared = self._shared(cell) | dict.fromkeys(self.part, part)
+        lines, rows = np.nonzero(wanted)
+        columns = {"replicate": lines + start}
+        if cell.members:
+            columns["network"] = np.array([*range(cell.members), None], object)[rows]
+        # Neighbouring cells that all lines have in common are joined once.
+        pieces: list[Any] = [""]
+        for name, end in zip(header, [*[","] * (len(header) - 1), "\n"], strict=True):
+            cells = columns.get(name)
+            if cells is None and (held := fits.columns.get(part_column(part, name))) is not None:
+                cells = held[wanted]
+            texts = _text(shared.get(name)) if cells is None else _texts(cells)
+            if isinstance(texts, str):
+                pieces[-1] += texts + end
+            else:
+                pieces += [texts, end]
+        streams = (
+            repeat(piece, len(lines)) if isinstance(piece, str) else piece for piece in pieces
+        )
+        result = np.full(wanted.shape, "", object)
+        result[wanted] = np.fromiter(map("".join, zip(*streams, strict=True)), object, len(lines))
+        return result
+
+    def _summaries(self, cells: list[Cell], replicates: int) -> Iterator[tuple[str, Columns]]:
+        """The rows of summary.csv and of the kind's tables for one setting, each with its table."""
+        wanted = self.plan.config["report"]["reference"] or next(iter(self.plan.methods))
+        leader = next((cell for cell in cells if cell.method == wanted), None)
+        found: dict[str, list[tuple[str, Columns]]] = {cell.method: [] for cell in cells}
+        for part in self._parts(cells[0]):
+            reference: Mapping[str, Array] = {}
+            for cell in sorted(cells, key=lambda cell: cell is not leader):
+                keys = self._shared(cell) | dict.fromkeys(self.part, part)
+                rows = [("summary", row) for row in self._risks(cell, replicates, part)]
+                if self.kind and self.kind.tables:
+                    columns, failed = self._answers(cell, replicates, part)
+                    reference = columns if cell is leader else reference
+                    settings = self.plan.scoring.settings
+                    answers = Answers(columns, replicates, failed, settings, reference, wanted)
+                    tables = self.kind.summarise(answers)
+                    rows += [(name, row) for name, table in tables.items() for row in table]
+                found[cell.method] += [(name, keys | row) for name, row in rows]
+        return (item for items in found.values() for item in items)
+
+    def _answers(self, cell: Cell, replicates: int, part: Any) -> tuple[dict[str, Array], int]:
+        names = {name: part_column(part, name) for name in self.layout.columns}
+        fits = self.ledger.fits(cell, 0, replicates, [*names.values(), "train_error"])
+        selected = fits.selected()
+        failed = ~selected.any(axis=1) & (fits.status != MISSING).all(axis=1)
+        chosen = selected & ~np.isnan(fits.numbers(names[LOSS]))
+        columns = {"replicate": np.nonzero(chosen)[0]}
+        for name, held in names.items():
+            absent = np.broadcast_to(np.nan, len(columns["replicate"]))
+            columns[name] = fits.numbers(held)[chosen] if held in fits.columns else absent
+            fits.columns.pop(held, None)
+        return columns, int(failed.sum())
+
+    def _risks(self, cell: Cell, replicates: int, part: Any) -> Iterator[Columns]:
+        columns = [part_column(part, self.layout.column(m.name)) for m in self.layout.metrics]
+        names = [*columns, *(f"{column}_tail" for column in columns), "train_error"]
+        fits = self.ledger.fits(cell, 0, replicates, names)
+        selected, trained = fits.selected(), fits.status[:, : cell.members] == OK
+        for metric, column in zip(self.layout.metrics, columns, strict=True):
+            values = fits.numbers(column)
+            chosen = selected & ~np.isnan(values)
+            errors = values[chosen]
+            row: Columns = {"metric": metric.name, "replicates": replicates}
+            row["replicates_ok"], spread = len(errors), errors
             if cell.members:
-                summary["networks_ok"] = len(networks)
-                summary["networks"] = cell.members * self.plan.replicates
-            yield summary | _statistics(errors, spread)
+                spread = values[:, : cell.members][trained]
+                row |= {"networks_ok": len(spread), "networks": trained.size}
+            yield row | _statistics(errors, spread[~np.isnan(spread)])
 
 
-def _statistics(errors: list[float], spread: list[float]) -> Row:
+def _statistics(errors: Array, spread: Array) -> Columns:
     """Only replicates give a standard error: the networks of one replicate share its sample."""
     found = {}
     with np.errstate(invalid="ignore", over="ignore"):  # a divergence may be infinite
-        if errors:
+        if len(errors):
             found["risk"] = np.mean(errors)
         if len(errors) > 1:
             found["risk_se"] = np.std(errors, ddof=1) / math.sqrt(len(errors))
-        if spread:
+        if len(spread):
             found |= zip(("q25", "q50", "q75"), _quartiles(spread), strict=True)
-    return {name: float(value) for name, value in found.items() if not np.isnan(value)}
+    return found
 
 
-def _quartiles(values: list[float]) -> Array:
+def _quartiles(values: Array) -> Array:
     """Next to an infinite value NumPy interpolates to NaN; the limit is the upper neighbour."""
     levels = [0.25, 0.5, 0.75]
     between = np.quantile(values, levels)
+    if not np.isnan(between).any():
+        return between
     return np.where(np.isnan(between), np.quantile(values, levels, method="higher"), between)
 
 
-def _as_text(text: str) -> str:
-    """Keep a spreadsheet from running a plug-in's text as a formula."""
-    return "'" + text if text.lstrip().startswith(_FORMULA) else text
+def _bare(name: str) -> str:
+    return name.rpartition("\0")[2]
 
 
-def _order(row: Row) -> tuple[Any, ...]:
-    network = math.inf if row["network"] is None else row["network"]
-    return (
-        row["target"],
-        row["dimension"],
-        row["sample_size"],
-        row["replicate"],
-        row["method"],
-        network,
-    )
+def _filled(cells: Array) -> Array:
+    return (cells == cells) & np.not_equal(cells, None)  # type: ignore[call-overload]
 
 
-def _csv(columns: Sequence[str], rows: Iterable[Row]) -> bytes:
-    text = io.StringIO()
-    writer = csv.writer(text, lineterminator="\n")
-    writer.writerow(columns)
-    writer.writerows([*map(row.get, columns)] for row in rows)
-    return text.getvalue().encode(errors="backslashreplace")
+def _table(header: Sequence[str], rows: Iterable[Columns]) -> list[str]:
+    return [_line(header), *(_line(map(row.get, header)) for row in rows)]
+
+
+def _line(cells: Iterable[Any]) -> str:
+    return ",".join(map(_text, cells)) + "\n"
+
+
+def _texts(cells: Array) -> str | list[str]:
+    """The text of each cell, or the one text that all have."""
+    values = cells.tolist()
+    if not values or (
+        cells.dtype != object and cells.tobytes() == cells[:1].tobytes() * len(cells)
+    ):
+        return _text(values[0] if values else None)
+    if cells.dtype == object:
+        if isinstance(values[0], str) and values.count(values[0]) == len(values):
+            return _text(values[0])
+        return [*map(_text, values)]
+    texts = [*map(repr, values)]
+    for gap in np.flatnonzero(cells != cells).tolist():
+        texts[gap] = ""
+    return texts
+
+
+def _text(value: Any) -> str:
+    if isinstance(value, str):
+        return _quoted(value)
+    return "" if value is None or value != value else str(value)
+
+
+@lru_cache(maxsize=4096)
+def _quoted(text: str) -> str:
+    text = inert(text)
+    return '"' + text.replace('"', '""') + '"' if re.search('[",\r\n]', text) else text

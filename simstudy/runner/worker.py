@@ -1,11 +1,13 @@
 """The program that a worker runs: tasks come on standard input, results go to standard output."""
 
+import logging
 import os
 import pickle
 import queue
 import signal
 import sys
 import threading
+from collections.abc import Callable
 from typing import IO, Any
 
 
@@ -18,11 +20,31 @@ def _listen(channel: IO[bytes], tasks: "queue.SimpleQueue[bytes]") -> None:
         os.killpg(0, signal.SIGKILL)
 
 
+class _Compiler(logging.Handler):
+    """Tells when the outermost of the kernels that are being compiled begins and ends."""
+
+    def __init__(self, tell: Callable[[bool], None]) -> None:
+        super().__init__()
+        self._tell, self._depth = tell, 0
+        logger = logging.getLogger("simstudy.compiled")
+        logger.setLevel(logging.INFO)
+        logger.addHandler(self)
+        logger.propagate = False
+
+    def emit(self, record: Any) -> None:
+        before, self._depth = self._depth, self._depth + (1 if record.compiling else -1)
+        if not (before and self._depth):
+            self._tell(record.compiling)
+
+
 def main() -> None:
     # The channels move to descriptors of their own, so that plug-ins can print and cannot read.
     inward, outward = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
-    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+    os.dup2(nothing := os.open(os.devnull, os.O_RDWR), 0)
     os.dup2(2, 1)
+    # A plug-in's own processes must not hold them open, or nobody would notice our death.
+    channels = inward.fileno(), outward.fileno()
+    os.register_at_fork(after_in_child=lambda: [os.dup2(nothing, end) for end in channels])
     tasks: queue.SimpleQueue[bytes] = queue.SimpleQueue()
     threading.Thread(target=_listen, args=(inward, tasks), daemon=True).start()
 
@@ -31,15 +53,18 @@ def main() -> None:
         pickle.dump(message, outward)
         outward.flush()
 
-    from simstudy.runner.work import Bench
+    from simstudy.runner.bench import Bench
+    from simstudy.runner.fitter import WornOut, perform
+    from simstudy.runner.tasks import Compiling
 
     bench = Bench()
+    _Compiler(lambda begins: send(Compiling(begins)))
     try:
         send(None)
         while True:
-            bench.perform(pickle.loads(tasks.get()), send)
+            perform(pickle.loads(tasks.get()), bench, send)
             send(None)
-    except BrokenPipeError:
+    except (BrokenPipeError, WornOut):
         os.killpg(0, signal.SIGKILL)
 
 

@@ -7,7 +7,7 @@ from scipy import stats
 
 import simstudy
 from simstudy.report import write
-from simstudy.tablefiles import read_table
+from simstudy.results import read_table
 
 
 def test_a_real_study_is_reported_from_its_tables_alone(tmp_path):

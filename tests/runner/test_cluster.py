@@ -122,22 +122,11 @@ def test_an_unreachable_scheduler_is_bad_input(lab, monkeypatch):
 GROUPS = {
     "version 2, set on a parent": (
         "0::/job/step",
-        {
-            "job/cpu.max": "250000 100000",
-            "job/memory.max": "1073741824",
-            "job/step/cpu.max": "max 100000",
-            "job/step/memory.max": "max",
-        },
+        {"job/memory.max": "1073741824", "job/step/memory.max": "max"},
     ),
     "version 1": (
         "4:cpu,cpuacct:/job\n3:memory:/job",
-        {
-            "cpu,cpuacct/cpu.cfs_quota_us": "-1",
-            "cpu,cpuacct/cpu.cfs_period_us": "100000",
-            "cpu,cpuacct/job/cpu.cfs_quota_us": "300000",
-            "cpu,cpuacct/job/cpu.cfs_period_us": "100000",
-            "memory/job/memory.limit_in_bytes": "1073741824",
-        },
+        {"memory/job/memory.limit_in_bytes": "1073741824"},
     ),
 }
 
@@ -149,9 +138,6 @@ def test_a_run_keeps_within_its_control_group(lab, monkeypatch, membership, file
         Path("groups", name).write_text(text + "\n")
     monkeypatch.setattr(resources, "_MEMBERSHIP", Path("groups/membership"))
     monkeypatch.setattr(resources, "_HIERARCHY", Path("groups"))
-    monkeypatch.setattr(os, "sched_getaffinity", lambda pid: range(64), raising=False)
-    assert (resources.cpus(), resources.memory()) == (3, 2**30)
-    assert "memory allows 2 jobs, not 3" in lab.run("--dry-run", jobs=None, replicates=9)
+    assert resources.memory() == 2**30
+    assert "memory allows 2 jobs, not 3" in lab.run("--dry-run", jobs=3, replicates=9)
     assert "this job has 1.0 GiB" in lab.run(sample_sizes=10**8, status=2)
-    monkeypatch.setattr(os, "sched_getaffinity", lambda pid: {5})
-    assert resources.cpus() == 1

@@ -5,16 +5,18 @@ import shutil
 import subprocess
 import sys
 from pathlib import Path
+from pkgutil import resolve_name
 
 import numpy as np
 import pandas as pd
 import pytest
 
 import simstudy
-from simstudy.config import catalog
+from simstudy import kinds
 from simstudy.densities.methods.two_step import TwoStep
 from simstudy.densities.truths.paper import NBs
 from simstudy.runner.folder import Folder
+from simstudy.runner.ledger import Ledger
 from simstudy.runner.store import decode_state
 
 
@@ -90,10 +92,10 @@ def test_the_example_of_the_guide_is_sound_and_its_histogram_converges(lab, repo
 
 def test_list_shows_every_name_and_describes_every_option(lab):
     listing = lab.cli("list")
-    for kind in ("density", "functional", "method"):
-        for name in catalog.built_ins(kind):
+    for kind in kinds.all_kinds():
+        for name, reference in [*kind.truths.items(), *kind.methods.items()]:
             assert f"\n  {name}: " in listing
-            fields = catalog.find(kind, name, Path()).code.load().model_fields
+            fields = resolve_name(reference).model_fields
             assert all(field.description for field in fields.values()), name
     assert "networks: 50" in lab.cli("list", "fd")
     assert "did you mean 'copula'" in lab.cli("list", "copla", status=2)
@@ -173,7 +175,6 @@ def test_a_folder_of_format_1_opens_and_gives_the_same_tables(lab, old_folder):
 
 def test_a_sample_is_not_exported_from_another_version_of_its_density(lab, data, monkeypatch):
     monkeypatch.setattr(NBs, "version", NBs.version + 1)
-    monkeypatch.setattr("simstudy.runner.rebuild._verified", set())
     arguments = ["export", data / "format1", "--samples", "--output", "export"]
     assert "would draw other samples" in lab.cli(*arguments, status=2)
 
@@ -193,7 +194,9 @@ def test_a_network_of_format_1_is_exported_and_predicts_the_same_in_keras(lab, o
     folder = Folder(old_folder, print)
     cell = next(cell for cell in folder.stored_plan().cells if cell.method == "FD")
     method = simstudy.estimator("FD", bandwidth=row.bandwidth)
-    state = decode_state(folder.open_store().record(cell.state_key(0, row.network)).state)
+    state = decode_state(
+        Ledger(folder.stored_plan(), folder.open_store()).states(cell)[0, row.network].read()
+    )
     np.testing.assert_allclose(predicted, method.restore(state).pdf(x), atol=1e-5)
     # The sample, the responses and the network together give the training error of the table.
     error = np.mean((predicted - method.responses(x).y) ** 2)

@@ -37,6 +37,7 @@ def with_methods(methods):
         ("1e-4", 0.0001),
         ("-.5", -0.5),
         ("2.0", 2.0),
+        ("[50,100,200]", [50, 100, 200]),
         ("1:30", "1:30"),
         ("2024-01-01", "2024-01-01"),
         ("'1e6'", "1e6"),
@@ -69,8 +70,8 @@ BAD = {
     ),
     "misspelt required key": (GOOD.replace("methods", "method"), "did you mean 'methods'"),
     "missing key": (GOOD.replace("dimensions: 4\n", ""), "dimensions: this key is required"),
-    "no targets": (GOOD.replace("densities: NBs\n", ""), "either `densities` or `functionals`"),
-    "both targets": (GOOD + "functionals: sine", "either `densities` or `functionals`"),
+    "no targets": (GOOD.replace("densities: NBs\n", ""), "give the truths to study, as one of"),
+    "both targets": (GOOD + "functionals: sine", "a study has one kind of target"),
     "unknown density": (GOOD.replace("NBs", "copla"), "line 1: densities.copla: unknown density"),
     "copula in the plane": (GOOD.replace("NBs", "copula").replace("4", "2"), "at least 3"),
     "too small to split": (with_methods("SD").replace("200", "3"), "too small to split"),
@@ -103,7 +104,7 @@ BAD = {
             "NBs",
             "\n  - name: mixture\n    components:\n    - NBs\n    - {name: d-vine, trees: 2}",
         ),
-        "line 5: densities.mixture.components.d-vine.trees: should be less than",
+        "line 5: densities.mixture.components.d-vine.trees.fgm.theta: should be less than",
     ),
     "training option at the top": (GOOD + "epochs: 3", "as training.epochs"),
     "training in an entry": (with_methods("{name: FD, training: {epochs: 3}}"), "directly"),
@@ -111,9 +112,18 @@ BAD = {
     "no space after a colon": (with_methods("{name:FD}"), "a space after each colon"),
     "fixed and swept": (with_methods("{name: FD, epochs: 1, vary: {epochs: [2]}}"), "both fixed"),
     "narrowed to nothing": (with_methods("{name: KDE, sample_sizes: 7}"), "can only narrow"),
-    "wrong kind of method": (with_methods("knn"), "estimates a functional"),
+    "wrong kind of method": (with_methods("knn"), "is for a study of regressions or functionals"),
     "unknown metric": (GOOD + "metrics: [l7]", "line 5: metrics: "),
     "thousands separator": (GOOD.replace("200", "[25,000]"), "write 25,000 as 25000"),
+    "grouped digits": (GOOD.replace("200", "[200, 1,500]"), "write 1,500 as 1500, or as 1, 500"),
+    "grouped digits alone": (GOOD.replace("200", "[2,500]"), "write 2,500 as 2500"),
+    "a size without a count": (GOOD + "replicates: {100: 3}", "200 has none"),
+    "no such precision": (GOOD + "replicates: {precision: 2}", "precision: should be less than 1"),
+    "misspelt precision": (GOOD + "replicates: {precison: 0.1}", "did you mean 'precision'"),
+    "least above most": (GOOD + "replicates: {precision: 0.1, most: 5}", "`least` is above"),
+    "lead of no method": (GOOD + "report: {reference: KDF}", "did you mean 'KDE'"),
+    "lead of no metric": (GOOD + "report: {metric: ise}", "the study has no 'ise'"),
+    "misspelt kind key": (GOOD.replace("densities", "densitys"), "did you mean 'densities'"),
     "list without brackets": (with_methods("KDE, SD"), "put a list in brackets"),
     "fraction": (GOOD.replace("200", "200.5"), "sample_sizes: should be a valid integer"),
     "true as a count": (GOOD + "replicates: yes", "should be a number"),
@@ -221,8 +231,8 @@ def test_entries_narrow_the_grid(lab):
         "densities: [NBs, {name: copula, dimensions: 4}]\ndimensions: [2, 4]\n"
         "sample_sizes: [50, 99]\nmethods: [KDE, {name: SD, sample_sizes: 99, dimensions: 2}]"
     )
-    truths = [(truth.label, truth.dimension) for truth in plan.truths]
-    cells = {(*truths[cell.truth], cell.sample_size, cell.method) for cell in plan.cells}
+    truths = [(problem.label, problem.dimension) for problem in plan.problems]
+    cells = {(*truths[cell.problem], cell.sample_size, cell.method) for cell in plan.cells}
     kde = {
         (*truth, n, "KDE") for truth in [("NBs", 2), ("NBs", 4), ("copula", 4)] for n in (50, 99)
     }
@@ -287,3 +297,21 @@ def test_every_shipped_config_is_valid(repository):
     paths = [*repository.glob("configs/**/*.yaml"), *repository.glob("simstudy/templates/*.yaml")]
     fits = {path: make_plan(load_study(path)).fits for path in paths}
     assert fits[repository / "configs/paper.yaml"] == 40 * 101
+
+
+@pytest.mark.parametrize("terms", ["", "terms: [{coordinates: [1, 2], theta: 1}], "])
+def test_vary_reaches_into_the_items_of_a_list_and_of_a_default(lab, terms):
+    plan = plan_of(GOOD.replace("NBs", f"{{name: fgm, {terms}vary: {{terms.theta: [0.1, 0.2]}}}}"))
+    assert [t["options"]["terms"][0]["theta"] for t in plan.config["targets"]] == [0.1, 0.2]
+
+
+def test_a_no_break_space_in_a_label_is_a_space(lab):
+    assert list(plan_of(with_methods("{name: KDE, label: 'my\xa0KDE'}")).methods) == ["my KDE"]
+
+
+@pytest.mark.parametrize("base", ["KDE", "FD"])
+def test_a_subclass_of_a_built_in_gets_the_studys_defaults(lab, base):
+    Path("own.py").write_text(f"from simstudy.densities import {base}\nclass Mine({base}): pass")
+    text = with_methods("own.py:Mine") + "calibration: sample\ntraining: {epochs: 3}"
+    found = options(plan_of(text))["Mine"]
+    assert (found["calibration"], found.get("epochs", 3)) == ("sample", 3)

@@ -15,7 +15,7 @@ import psutil
 import pytest
 
 import simstudy
-from simstudy.runner.store import Record, Store, decode_state, encode_state
+from simstudy.runner.store import Record, Store, count_of, decode_state, encode_state
 
 TEAM = {"name": "toys.py:Team", "networks": 50}
 
@@ -29,7 +29,8 @@ def start(lab, *arguments, pause=0.0, **options):
 def done():
     """The networks whose scores are on disk."""
     packs = Store(Path("out/store/packs"))
-    return sum("score_seconds" in values for values in packs._values.values())
+    blocks = (record.values for found in packs._records.values() for record in found)
+    return sum(count_of(values) for values in blocks if "names" in values)
 
 
 @pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGKILL])
@@ -108,14 +109,15 @@ def test_a_full_disk_stops_the_run_and_damages_nothing(lab, monkeypatch):
 
 
 def test_a_write_that_the_system_cuts_short_leaves_the_old_table_whole(lab):
-    lab.run(methods=TEAM)
+    lab.run(output="whole", methods=TEAM, replicates=8)
+    lab.run("--shard", "1/8")
+    lab.cli("merge", "out", "out", "--no-report", status=1)
     before = lab.bytes()
-    lab.run(output="whole", methods=TEAM, replicates=4)
     shutil.copytree("whole/store/packs", "out/store/packs", dirs_exist_ok=True)
-    limit = len(before) * 2
+    limit = (len(before) + len(lab.bytes("whole"))) // 2
     process = start(lab, preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (limit,) * 2))
     assert "Error: File too large" in process.communicate()[1]
-    assert not Path("out/errors.csv").exists() or lab.bytes() == before
+    assert lab.bytes() == before
     assert "0 to run" in lab.run()
     assert lab.bytes() == lab.bytes("whole")
 
@@ -192,12 +194,12 @@ def test_a_folder_that_cannot_be_written_is_refused(lab, monkeypatch):
 def test_a_newer_format_is_refused_untouched(lab):
     lab.run()
     path = Path("out/study.json")
-    path.write_text(json.dumps(json.loads(path.read_text()) | {"format": 2}))
+    path.write_text(json.dumps(json.loads(path.read_text()) | {"format": 3}))
     before = lab.snapshot("out")
     assert "upgrade simstudy" in lab.run(status=2)
     for command in (["status"], ["report"], ["export"], ["merge", "new"]):
         assert "upgrade simstudy" in lab.cli(*command, "out", status=2)
-    with pytest.raises(ValueError, match="format 2"):
+    with pytest.raises(ValueError, match="format 3"):
         simstudy.load("out")
     assert lab.snapshot("out") == before
 
@@ -219,7 +221,7 @@ def test_a_state_comes_back_bit_for_bit_and_holds_no_object(tmp_path):
         "flag": np.array(True),
     }
     Store(tmp_path).add([Record("a", {}, b"first"), Record("b", {}, encode_state(state))])
-    restored = decode_state(Store(tmp_path).record("b").state)
+    restored = decode_state(Store(tmp_path).records("b")[0].read())
     for name, array in state.items():
         np.testing.assert_array_equal(restored[name], array, strict=True)
     with pytest.raises(TypeError, match="not an array of numbers"):

@@ -101,15 +101,17 @@ def test_a_density_that_kills_its_worker_spoils_no_other(lab):
 
 
 def test_a_failed_calibration_fails_the_rows_that_need_it(lab):
-    Path("far.py").write_text(
-        "class Far:\n"
-        "    def pdf(self, x): return x[:, 0] * 0 + 1e-12\n"
-        "    def sample(self, n, rng): return rng.random((n, 2)) * 1e6\n"
+    Path("picky.py").write_text(
+        "from simstudy.densities import KDE\n"
+        "class Refusing(type(KDE(calibration='fresh').calibrator())):\n"
+        "    def __call__(self, samples): raise ValueError('no optimum')\n"
+        "class Picky(KDE):\n"
+        "    def calibrator(self): return Refusing()\n"
     )
-    lab.run(densities="far.py:Far", methods=["KDE", "toys.py:Level"], status=1)
+    lab.run(methods=["picky.py:Picky", "toys.py:Level"], status=1)
     errors = lab.table()
-    assert list(errors.status) == ["failed", "ok"]
-    assert errors.message[0].startswith("the calibration failed: ValueError: cross-validation")
+    assert list(errors.status) == ["ok", "failed"]
+    assert errors.message[1].startswith("the calibration failed: ValueError: no optimum")
 
 
 def test_mutation_and_global_seeds_harm_nothing(lab):

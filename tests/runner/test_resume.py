@@ -2,13 +2,14 @@
 
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 import pytest
 
 from simstudy.config.resolve import load_study
 from simstudy.runner import seeds
+from simstudy.runner.backlog import Shard, share
 from simstudy.runner.planner import make_plan
-from simstudy.runner.shards import Shard, share
 
 
 def team(**options):
@@ -26,7 +27,7 @@ MIXED = {
 def test_streams_and_keys_never_change(lab):
     """Other values would change every published number, and orphan every store."""
     config = {"densities": "NBs", "dimensions": 4, "sample_sizes": 200, "methods": "KDE"}
-    root = make_plan(load_study(config)).truths[0].root
+    root = make_plan(load_study(config)).problems[0].root
     assert root == seeds.digest(0, ["NBs", {}], 4) == "6d934e9848f449f0a3291936f363edcc"
     assert seeds.sample_stream(root, 200, 0).random() == 0.7149253280352058
 
@@ -64,10 +65,12 @@ def test_separate_shards_merge_and_other_studies_are_refused(lab):
 @pytest.mark.parametrize("shards", [3, 64])
 def test_shards_partition_the_paper_into_equal_costs(repository, shards):
     plan = make_plan(load_study(repository / "configs/paper.yaml"))
-    costs = {cell.state_key(r, m): cell.cost.fit + cell.cost.score for cell, r, m in plan.units()}
     shares = [share(plan, Shard(number + 1, shards)) for number in range(shards)]
-    assert sorted(unit for units in shares for unit in units) == sorted(costs)
-    loads = [sum(costs[unit] for unit in units) for units in shares]
+    loads = np.zeros(shards)
+    for cell in plan.cells:
+        stretches = [next(s for key, s in mine.items() if key[0] == cell.key) for mine in shares]
+        assert sorted(fit for stretch in stretches for fit in stretch) == [*range(cell.width)]
+        loads += (cell.cost.fit + cell.cost.score) * np.array([*map(len, stretches)])
     assert max(loads) < 1.02 * min(loads)
 
 

@@ -6,24 +6,27 @@ import pytest
 from scipy import stats
 
 from simstudy.config.resolve import load_study
+from simstudy.runner.ledger import Ledger
+from simstudy.runner.plan import NO_MEMBER
 from simstudy.runner.planner import make_plan
-from simstudy.runner.store import Record, Store
+from simstudy.runner.store import Record, Store, encode_columns, runs_of
 from simstudy.runner.tables import Tables
-from simstudy.runner.tasks import failure
 
 
 def tables_of(lab, outcomes, **keys):
     """Write the tables of records given by (replicate, member): columns, or a failure's message."""
     plan = make_plan(load_study(lab.config(**keys)))
-    store = Store(Path("packs"))
-    records = []
-    for place, outcome in outcomes.items():
-        key = plan.cells[0].score_key(*place)
-        failed = isinstance(outcome, str)
-        records.append(failure(key, outcome) if failed else Record(key, {"columns": outcome}))
+    store, records = Store(Path("packs")), []
+    for (replicate, member), outcome in outcomes.items():
+        values = {"units": runs_of([(replicate, NO_MEMBER if member is None else member)])}
+        if isinstance(outcome, str):
+            records.append(Record(plan.cells[0].score_key, values | {"failure": outcome}))
+        else:
+            block = encode_columns({name: [value] for name, value in outcome.items()})
+            records.append(Record(plan.cells[0].score_key, values | {"names": [*outcome]}, block))
     store.add(records)
-    for name, content in Tables(plan, store).files().items():
-        Path(name).write_bytes(content)
+    for name, pieces in Tables(Ledger(plan, store)).files():
+        Path(f"{name}.csv").write_text("".join(pieces))
     return lab.table("."), lab.table(".", "summary").iloc[0]
 
 
@@ -97,6 +100,6 @@ def test_study_json_keeps_the_order_of_the_config_and_no_local_path(lab):
     lab.run(methods=["toys.py:Team", "toys.py:Level"])
     text = Path("out/study.json").read_text()
     study = json.loads(text)
-    assert (study["format"], study["versions"]["numpy"]) == (1, np.__version__)
+    assert (study["format"], study["versions"]["numpy"]) == (2, np.__version__)
     assert [entry["label"] for entry in study["config"]["methods"]] == ["Team", "Level"]
     assert str(lab.path) not in text

@@ -1,6 +1,6 @@
-"""Runs tasks in a child process, so that a crash or a hang costs one fit and nothing else.
+"""Runs tasks in child processes, so that a crash or a hang costs one fit and nothing else.
 
-Local jobs and dask workers both go through this.
+Local jobs and dask workers both go through a `Supervisor`.
 """
 
 import os
@@ -9,11 +9,14 @@ import signal
 import subprocess
 import sys
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import replace
+from queue import LifoQueue
+from typing import Protocol
 
-from simstudy.runner.tasks import Results, Step, Task, failure
+from simstudy.runner.tasks import Compiling, Results, Step, Task, Unit, unfinished
 
 _ONE_THREAD = (
     "OMP_NUM_THREADS",
@@ -34,6 +37,62 @@ class WorkerError(OSError):
     """No work can be done at all, through no fault of any one fit."""
 
 
+Notify = Callable[[Results | Compiling | BaseException | None], None]
+"""Called from any thread: with news, then with None at the task's end or with a fatal error."""
+
+
+class Pool(Protocol):
+    """Where tasks run."""
+
+    longest_task: float
+    """Seconds of work that one task should hold at most."""
+
+    @property
+    def cores(self) -> int:
+        """How many tasks can run at once."""
+
+    @property
+    def slots(self) -> int:
+        """How many tasks should be in its hands at once."""
+
+    def submit(self, task: Task, notify: Notify) -> None: ...
+
+    def close(self) -> None:
+        """Stop all work at once."""
+
+
+class LocalPool:
+    longest_task = 30.0  # results are sent as they come, so a long task puts nothing at risk
+
+    def __init__(self, jobs: int) -> None:
+        # With many workers, a few waiting tasks keep them busy while the driver writes.
+        self.cores, self.slots = jobs, jobs + jobs // 8
+        self._threads = ThreadPoolExecutor(jobs)
+        self._supervisors = [Supervisor() for _ in range(jobs)]
+        self._idle: LifoQueue[Supervisor] = LifoQueue()
+        for supervisor in self._supervisors:
+            self._idle.put(supervisor)
+
+    def submit(self, task: Task, notify: Notify) -> None:
+        future = self._threads.submit(self._run, task, notify)
+        future.add_done_callback(lambda done: notify(done.exception()))
+
+    def _run(self, task: Task, notify: Notify) -> None:
+        supervisor = self._idle.get()
+        try:
+            for news in supervisor.run(task):
+                notify(news)
+        finally:
+            self._idle.put(supervisor)
+
+    def close(self) -> None:
+        for supervisor in self._supervisors:
+            supervisor.close()
+        self._threads.shutdown()
+        for supervisor in self._supervisors:
+            supervisor.release()
+
+
 class Supervisor:
     """Owns one worker process, which it starts when needed and replaces when it dies."""
 
@@ -41,31 +100,38 @@ class Supervisor:
         self._process: subprocess.Popen[bytes] | None = None
         self._lock = threading.Lock()
         self._closed = False
+        self._fresh = True
+        """Whether the worker has finished nothing yet."""
 
-    def run(self, task: Task) -> Iterator[Results]:
-        """Yield results as they come, until each item has a record or the supervisor is closed."""
-        left = {item.key: item for item in task.items}
-        # A death is held against an item only on the second go, when steps are announced. So a
-        # worker that was killed from outside, say for want of memory, spoils no row.
+    def run(self, task: Task) -> Iterator[Results | Compiling]:
+        """Yield results as they come, until each unit has a record or the supervisor is closed."""
+        left = task.units
+        # A death is held against a unit only if it was announced as the first of a fresh worker. So
+        # a worker that was killed from outside, or filled up by earlier fits, spoils no row.
         suspicious = False
-        while left and (process := self._start()):
+        while len(left) and (process := self._start()):
             careful = suspicious or task.timeout is not None
-            watch = _Watch(process, task.timeout)
+            watch, finished = _Watch(process, task.timeout), []
             try:
-                attempt = replace(task, items=[*left.values()], careful=careful)
-                for results in _exchange(process, attempt, watch):
-                    for record in results.records:
-                        left.pop(record.key, None)
-                    yield results
+                for news in _exchange(process, replace(task, units=left, careful=careful), watch):
+                    if isinstance(news, Results):
+                        finished += [r.values for r in news.records if r.key == task.key]
+                        self._fresh &= not finished
+                    yield news
+                left = left[:0]
             except _DEATH:
-                cause = self._bury(process)
+                cause, left = self._bury(process), unfinished(left, finished)
                 if watch.expired:
                     cause = f"it took longer than the timeout of {task.timeout:g} s"
-                if (suspicious or watch.expired) and not self._closed:
-                    # Before the first step, the fault is in what all the items need.
-                    keys = [key for key in ([watch.key] if watch.key else left) if key in left]
-                    left = {key: item for key, item in left.items() if key not in keys}
-                    yield Results([failure(key, cause) for key in keys])
+                if (watch.expired or (suspicious and self._fresh)) and not self._closed:
+                    # Before the first step, the fault is in what all the units need.
+                    blamed = left[left[:, 0] == watch.unit[0]] if watch.unit else left
+                    if watch.unit and task.stage != "combine":
+                        blamed = blamed[blamed[:, 1] == watch.unit[1]]
+                    if len(blamed):
+                        record = task.failure(blamed, cause)
+                        left = unfinished(left, [record.values])
+                        yield Results([record])
                 suspicious = suspicious or not watch.expired
             finally:
                 watch.stop()
@@ -94,6 +160,7 @@ class Supervisor:
                 if self._process:
                     return self._process
                 process = self._process = _spawn()
+                self._fresh = True
             assert process.stdout is not None
             try:
                 pickle.load(process.stdout)
@@ -127,6 +194,8 @@ def _spawn() -> "subprocess.Popen[bytes]":
         "PYTHONHASHSEED": "0",
         "PYTHONPATH": os.pathsep.join(path or os.curdir for path in sys.path),
     }
+    # dask's nanny sets this, and then each large array is fetched from the system anew.
+    environment.pop("MALLOC_TRIM_THRESHOLD_", None)
     # In a group of its own, Ctrl-C does not reach it, and its children can be killed with it.
     return subprocess.Popen(
         [sys.executable, "-P", "-m", "simstudy.runner.worker"],
@@ -146,14 +215,18 @@ class _Watch:
     """Knows the step that a careful worker is on, and kills the worker if that takes too long."""
 
     def __init__(self, process: "subprocess.Popen[bytes]", timeout: float | None) -> None:
-        self.key: str | None = None
+        self.unit: Unit | None = None
         self.expired = False
         self._process, self._timeout = process, timeout
         self._timer: threading.Timer | None = None
+        self._timed = False
 
     def begin(self, step: Step) -> None:
-        self.key = self.key if self.expired else step.key
-        if step.timed and self._timeout:
+        self.unit, self._timed = self.unit if self.expired else step.unit, step.timed
+        self.start()
+
+    def start(self) -> None:
+        if self._timed and self._timeout:
             self._timer = threading.Timer(self._timeout, self._expire)
             self._timer.daemon = True
             self._timer.start()
@@ -169,7 +242,9 @@ class _Watch:
         _kill(self._process)
 
 
-def _exchange(process: "subprocess.Popen[bytes]", task: Task, watch: _Watch) -> Iterator[Results]:
+def _exchange(
+    process: "subprocess.Popen[bytes]", task: Task, watch: _Watch
+) -> Iterator[Results | Compiling]:
     assert process.stdin is not None
     assert process.stdout is not None
     # Pickled twice: the worker's listening thread takes bytes, and so imports nothing.
@@ -179,5 +254,9 @@ def _exchange(process: "subprocess.Popen[bytes]", task: Task, watch: _Watch) -> 
         watch.stop()
         if isinstance(message, Step):
             watch.begin(message)
-        else:
-            yield message
+            continue
+        if (
+            isinstance(message, Compiling) and not message.begins
+        ):  # compiling is no part of a fit's time
+            watch.start()
+        yield message

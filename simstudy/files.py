@@ -1,0 +1,75 @@
+"""Writes files so that nothing is lost: whole or not at all, and never over what is not ours."""
+
+import hashlib
+import itertools
+import os
+import secrets
+import shutil
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import IO
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[IO[bytes]]:
+    """Readers see the old file or the whole new one, also after a crash or on a full disk."""
+    temporary = path.with_name(f".{secrets.token_hex(8)}.part")
+    try:
+        with temporary.open("wb") as file:
+            yield file
+            file.flush()
+            os.fsync(file.fileno())
+        temporary.replace(path)
+    finally:
+        temporary.unlink(missing_ok=True)
+
+
+def write_atomically(path: Path, content: bytes) -> None:
+    with replacing(path) as file:
+        file.write(content)
+
+
+def digest(path: Path) -> str | None:
+    """A file's SHA-256; None if there is no such file."""
+    try:
+        with path.open("rb") as file:
+            return hashlib.file_digest(file, "sha256").hexdigest()
+    except (FileNotFoundError, IsADirectoryError, NotADirectoryError):
+        return None
+
+
+def set_aside(folder: Path, names: Sequence[str], copies: Sequence[str] = ()) -> Path | None:
+    """Move these files or folders to a new `previous/N`, and copy those; None if none is there.
+
+    Processes that do so at once need no lock. They all find the same last file, which moves last,
+    and so they all use the folder that one of them has marked for it.
+    """
+    for name in reversed(names):
+        with suppress(FileNotFoundError):
+            last = (folder / name).stat()
+            break
+    else:
+        return None
+    mark = f".moved-{last.st_ino}-{last.st_mtime_ns}"
+    draft = folder / "previous" / f".{secrets.token_hex(8)}.part"
+    (draft / mark).mkdir(parents=True)
+    for name in copies:
+        with suppress(FileNotFoundError):
+            shutil.copy(folder / name, draft)
+    for number in itertools.count(1):
+        aside = draft.with_name(str(number))
+        try:
+            draft.rename(aside)
+        except OSError:
+            if not aside.exists():
+                raise
+        if (aside / mark).exists():
+            break
+    shutil.rmtree(draft, ignore_errors=True)
+    for name in names:
+        with suppress(FileNotFoundError):
+            (folder / name).stat()
+            (aside / name).parent.mkdir(parents=True, exist_ok=True)
+            (folder / name).rename(aside / name)
+    return aside

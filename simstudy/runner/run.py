@@ -1,0 +1,242 @@
+"""A run from end to end: config, plan, the work that the store lacks, tables and report."""
+
+from collections import Counter
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from queue import Empty, SimpleQueue
+from time import monotonic
+from typing import Any
+
+from simstudy.config.resolve import Source, Study, load_study
+from simstudy.errors import InputError
+from simstudy.runner import resources
+from simstudy.runner.backlog import Backlog, Job, Shard
+from simstudy.runner.folder import Folder
+from simstudy.runner.ledger import Ledger
+from simstudy.runner.planner import make_plan
+from simstudy.runner.pool import LocalPool, Pool
+from simstudy.runner.progress import Progress, counted, duration, precision_reached, time_left
+from simstudy.runner.store import Record, count_of, succeeded
+from simstudy.runner.tasks import Compiling, Results, Task
+
+WRITE_EVERY = 0.5  # seconds: the most that a kill can lose, and the least between two packs
+MOST_BYTES = 2**26
+
+
+@dataclass(frozen=True)
+class Placement:
+    """Where a run's work is done, and which part of it."""
+
+    jobs: int | None = None
+    scheduler: str | None = None
+    shard: Shard | None = None
+
+
+class Run:
+    """A checked config and its output folder. Making one does no work and writes nothing."""
+
+    def __init__(
+        self,
+        source: Source,
+        output: Path | None = None,
+        overrides: Sequence[str] = (),
+        placement: Placement | None = None,
+        quiet: bool = False,
+        fallback: Path | None = None,
+    ) -> None:
+        """`fallback` takes the output of a config that has no file and names no folder."""
+        self.started = monotonic()
+        self.placement = placement = placement or Placement()
+        self.progress = Progress(quiet)
+        self.study = study = load_study(source, overrides)
+        if study.precision and placement.shard:
+            raise InputError(
+                "--shard needs a fixed number of replicates, since with a precision each round "
+                "depends on all fits before it; use --jobs or --scheduler, or give a count"
+            )
+        self.plan = make_plan(study, None if placement.scheduler else resources.process_memory())
+        path = output or _default_output(study) or fallback
+        assert path is not None
+        self.keeps_files = path is not fallback
+        self.folder = Folder(path.expanduser(), self.progress.say)
+        self.folder.require_usable()
+        for note in study.notes:
+            self.progress.say(f"Note: {note}.")
+
+    def preview(self) -> str:
+        """What is stored, what is left, and roughly how long that will take."""
+        backlog = Backlog(Ledger(self.plan, self.folder.open_store()), self.placement.shard)
+        lines = [self._heading(backlog)]
+        if reached := precision_reached(backlog):
+            lines.append(f"So far: {reached}. The fits below should be enough.")
+        elif self.plan.precision:
+            lines.append("That is the first round. Its errors will show how many more are needed.")
+        work = [(j.cell, j.open, None if j.is_guess else j.expected) for j in backlog.jobs]
+        left: Counter[str] = Counter()
+        seconds, guessed = dict.fromkeys(self.plan.methods, 0.0), set()
+        for cell, fits, each in [*work, *backlog.to_come()]:
+            if cell:
+                left[cell.method] += fits
+                seconds[cell.method] += fits * (each or 0)
+                guessed |= set() if each else {cell.method}
+        width = max(map(len, self.plan.methods))
+        for label in filter(left.get, self.plan.methods):
+            cost = "time unknown" if label in guessed else f"{duration(seconds[label])} of CPU"
+            lines.append(f"  {label:<{width}}  {counted(left[label], 'fit'):>14} to run, {cost}")
+        if backlog.jobs:
+            time, unknown = time_left(backlog, jobs := self._jobs(backlog))
+            bound = "at least" if unknown else "roughly"
+            lines.append(f"That takes {bound} {duration(time)} with {counted(jobs, 'job')}.")
+        return "\n".join(lines)
+
+    def execute(self, report: bool = True) -> int:
+        """Do the work, and give the number of failures."""
+        cluster = self._connect()
+        try:
+            with self.folder.claim(self.plan) as store:
+                return self._execute(Ledger(self.plan, store), cluster, report)
+        finally:
+            if cluster:
+                cluster.close()
+
+    def _execute(self, ledger: Ledger, cluster: Pool | None, report: bool) -> int:
+        backlog, progress = Backlog(ledger, self.placement.shard), self.progress
+        progress.say(self._heading(backlog))
+        if backlog.jobs:
+            self.folder.describe(self.plan)
+            try:
+                progress.start()
+                Dispatcher(backlog, cluster or LocalPool(self._jobs(backlog)), progress).run()
+            finally:
+                progress.stop()
+        total, failures = backlog.total, progress.failures
+        if not self.placement.shard:
+            counts = self.folder.publish(ledger, report, self.placement.jobs)
+            total, failures = counts.total(), counts["failed"]
+        done = f"{total - failures:,} of {counted(total, 'fit')} done"
+        failed = f"; {failures:,} failed, and a rerun tries again" if failures else ""
+        reached = f"; {reached}" if (reached := precision_reached(backlog)) else ""
+        output = f" Output: {self.folder.path}" if self.keeps_files else ""
+        progress.say(f"{done} in {duration(monotonic() - self.started)}{reached}{failed}.{output}")
+        return failures or progress.faults.total()
+
+    def _connect(self) -> Pool | None:
+        if self.placement.scheduler is None:
+            return None
+        from simstudy.runner.cluster import DaskPool
+
+        return DaskPool(self.placement.scheduler)
+
+    def _jobs(self, backlog: Backlog) -> int:
+        """As many as asked for, or as there are processors; but no more than memory can hold."""
+        work = self.plan.fits if self.plan.precision else sum(job.open for job in backlog.jobs)
+        wanted = min(self.placement.jobs or resources.cpus(), work)
+        each = backlog.memory + resources.worker_bytes(self.plan.scoring.test_size)
+        room = max(1, resources.memory() // each)
+        if room < wanted:
+            self.progress.say(f"Note: memory allows {counted(room, 'job')}, not {wanted}.")
+        return min(wanted, room)
+
+    def _heading(self, backlog: Backlog) -> str:
+        shard = self.placement.shard
+        whole = f"Shard {shard.number} of {shard.of}" if shard else "The study"
+        stored = backlog.total - backlog.fits_left
+        where = f" in {self.folder.path}" if self.keeps_files else ""
+        so_far = " so far" if backlog.reach and backlog.jobs else ""
+        return (
+            f"{whole} has {counted(backlog.total, 'fit')}{so_far}: {stored:,} stored{where}, "
+            f"{backlog.fits_left:,} to run."
+        )
+
+
+def _default_output(study: Study) -> Path | None:
+    if study.settings.output:
+        return Path(study.settings.output)
+    return Path("results", study.name) if study.name else None
+
+
+class Dispatcher:
+    """The driver's loop: hands out tasks, and writes to the store what comes back."""
+
+    def __init__(self, backlog: Backlog, pool: Pool, progress: Progress) -> None:
+        self.backlog, self.pool, self.progress = backlog, pool, progress
+        self._events: SimpleQueue[tuple[Job, Task, Any]] = SimpleQueue()
+        self._unwritten: list[tuple[Job, Task, Record]] = []
+        self._bytes = self._running = 0
+        self._written_at = monotonic()
+
+    def run(self) -> None:
+        """Work until nothing is left. On any exception, stop the workers and keep their results."""
+        try:
+            while self.backlog.jobs:
+                starved = self._hand_out()
+                since = monotonic() - self._written_at
+                # Free slots may wait for a record, but many workers must not cause a pack each.
+                due = since > WRITE_EVERY * (min(self._running, 10) / 10 if starved else 1)
+                if self._unwritten and (due or self._bytes > MOST_BYTES):
+                    self._write()
+                    continue
+                with suppress(Empty):
+                    self._receive(*self._events.get(timeout=WRITE_EVERY / 10))
+                self.progress.update(self.backlog, self.pool.cores)
+        finally:
+            self.pool.close()
+            while not self._events.empty():
+                if isinstance((event := self._events.get())[2], Results):
+                    self._receive(*event)
+            self._write()
+
+    def _hand_out(self) -> bool:
+        """Fill the free slots. True if one stays free, perhaps for want of an unwritten record."""
+        pool = self.pool
+        while self._running < pool.slots:
+            work = self.backlog.take(pool.slots, pool.longest_task)
+            if work is None:
+                return True
+            self._running += 1
+            pool.submit(work[1], partial(self._notify, *work))
+        return False
+
+    def _notify(self, job: Job, task: Task, event: Any) -> None:
+        self._events.put((job, task, event))
+
+    def _receive(self, job: Job, task: Task, event: Any) -> None:
+        if event is None:
+            self._running -= 1
+        elif isinstance(event, BaseException):
+            raise event
+        elif isinstance(event, Compiling):
+            self.progress.compiles(event.begins)
+        else:
+            self._unwritten += [(job, task, record) for record in event.records]
+            self._bytes += sum(len(record.payload) for record in event.records)
+            self.backlog.measure(job, task, event)
+
+    def _write(self) -> None:
+        """Work counts as done only once it is on disk."""
+        if not self._unwritten:
+            return
+        self.backlog.ledger.store.add([record for *_, record in self._unwritten])
+        written, self._unwritten = self._unwritten, []
+        self._bytes, self._written_at = 0, monotonic()
+        for job, task, record in written:
+            if record.key == task.key:
+                self.backlog.close(job, record)
+                if not succeeded(record.values):
+                    self._report(task, record)
+
+    def _report(self, task: Task, record: Record) -> None:
+        problem, message = task.problem, record.values["failure"]
+        setting = (
+            f"{problem.label}, {self.backlog.plan.layout.dimension_symbol}={problem.dimension}"
+        )
+        if task.cell is None:
+            self.progress.failed("the baselines", f"of {setting}", message, 0)
+            return
+        member, replicate, _ = record.values["units"][0]
+        where = f"on {setting}, n={task.cell.sample_size}, replicate {replicate}"
+        where += f", network {member}" if member >= 0 else ""
+        self.progress.failed(task.cell.method, where, message, count_of(record.values))
