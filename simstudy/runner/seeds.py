@@ -36,8 +36,8 @@ def sample_stream(root: str, sample_size: int, replicate: int) -> Generator:
 
 
 def own(sample_size: int, replicate: int) -> tuple[int, ...]:
-    """What a replicate adds to the purpose of its test points and calibration."""
-    return ()
+    """What makes test points and calibration a replicate's own. All sizes share replicate 0's."""
+    return (sample_size, replicate) if replicate else ()
 
 
 def streams(

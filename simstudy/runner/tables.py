@@ -18,6 +18,7 @@ from simstudy.contracts import Answers, Array, Columns
 from simstudy.results import COLUMNS, FIT, LOSS, SETTING, STATUSES, inert
 from simstudy.runner.ledger import MISSING, OK, Fits, Ledger, part_column
 from simstudy.runner.plan import Cell
+from simstudy.scoring import is_heavy
 
 CHUNK = 2**16
 """About how many fits are turned into text at a time."""
@@ -100,9 +101,11 @@ class Tables:
                     if names := {name for name in names if _bare(name) not in found}:
                         columns = self.ledger.fits(cell, start, stop, names).columns
                         found |= {_bare(n) for n, x in columns.items() if _filled(x).any()}
+        if self.plan.format > 1 and any(cell.members for cell in self.plan.cells):
+            found.add("optimisation_error")
         first = [name for name in layout.diagnostics if name in found]
         diagnostics = [*first, *sorted(found - {*first, "warnings"})]
-        last = [*found & {"warnings"}, "message"]
+        last = [*self.swept_columns, *found & {"warnings"}, "message"]
         keys = [*FIT, *self.part, *COLUMNS["errors"][len(FIT) :]]
         return [*keys, *layout.columns, *diagnostics, *metrics, *last]
 
@@ -199,7 +202,11 @@ class Tables:
 
     def _risks(self, cell: Cell, replicates: int, part: Any) -> Iterator[Columns]:
         columns = [part_column(part, self.layout.column(m.name)) for m in self.layout.metrics]
-        names = [*columns, *(f"{column}_tail" for column in columns), "train_error"]
+        names = [
+            *columns,
+            *(column + end for column in columns for end in ("_se", "_tail")),
+            "train_error",
+        ]
         fits = self.ledger.fits(cell, 0, replicates, names)
         selected, trained = fits.selected(), fits.status[:, : cell.members] == OK
         for metric, column in zip(self.layout.metrics, columns, strict=True):
@@ -211,6 +218,9 @@ class Tables:
             if cell.members:
                 spread = values[:, : cell.members][trained]
                 row |= {"networks_ok": len(spread), "networks": trained.size}
+            if len(errors):
+                beside = (fits.numbers(column + end)[chosen] for end in ("_se", "_tail"))
+                row["heavy_tail"] = is_heavy(errors, *beside)
             yield row | _statistics(errors, spread[~np.isnan(spread)])
 
 

@@ -76,7 +76,7 @@ def test_errors_and_risks_match_their_definitions(lab):
     errors, summary = lab.table(), lab.table(name="summary").set_index(["method", "metric"])
     assert ",".join(errors.columns) == (
         "target,dimension,sample_size,replicate,method,network,status,selected,test_error,"
-        "test_error_se,train_error,zero_error,collapsed,first,level,l1,l1_se,message"
+        "test_error_se,train_error,zero_error,collapsed,first,level,optimisation_error,l1,l1_se,message"
     )
     # Every estimate is a constant, and the truth is 1.
     np.testing.assert_allclose(errors.test_error, (errors.level - 1) ** 2)
