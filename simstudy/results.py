@@ -36,7 +36,7 @@ FORMULA = tuple("=+-@")
 """A spreadsheet runs a cell that starts with one of these."""
 TEXT_COLUMNS = (
     *("target", "method", "status", "metric", "warnings", "message", "machine"),
-    *("baseline", "label", "curve", "panel", "measure"),
+    *("baseline", "label", "curve", "panel", "measure", "reference"),
 )
 
 

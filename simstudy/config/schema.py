@@ -49,7 +49,7 @@ def _distinct(values: list[int]) -> list[int]:
     return values
 
 
-def _label(value: Any) -> str:
+def as_label(value: Any) -> str:
     if isinstance(value, bool) or not isinstance(value, str | int | float):
         raise ValueError("should be text; put it in quotes")
     label = re.sub(r"[^\S\n]", " ", str(value).strip())  # a no-break space is a space
@@ -121,7 +121,7 @@ class Lead(_Keys):
     """What the report leads with."""
 
     metric: str | None = None
-    reference: Annotated[str, BeforeValidator(_label)] | None = None
+    reference: Annotated[str, BeforeValidator(as_label)] | None = None
 
 
 class Settings(_Keys):
@@ -148,7 +148,7 @@ class EntryKeys(BaseModel):
     model_config = ConfigDict(extra="allow", allow_inf_nan=False)
 
     name: Any
-    label: Annotated[str, BeforeValidator(_label)] | None = None
+    label: Annotated[str, BeforeValidator(as_label)] | None = None
     dimensions: Dimensions | None = None
     sample_sizes: Sizes | None = None
     timeout: Seconds | None = None

@@ -162,6 +162,13 @@ class Results(Design):
             columns[name] = pd.to_numeric(block.get(name, absent), errors="coerce").to_numpy(float)
         return columns
 
+    def numbers(self, columns: Sequence[str]) -> dict[str, Array]:
+        """Further numeric columns of errors.csv, for which the file is read again."""
+        wanted = {*_NEEDED["errors"], *columns}
+        blocks = self._blocks("errors", columns, usecols=wanted.__contains__)
+        parts = [block[list(columns)].to_numpy(float) for block in blocks]
+        return dict(zip(columns, np.concatenate(parts).T, strict=True))
+
     def keyed(self, rows: pd.DataFrame) -> pd.DataFrame:
         """Some rows of `errors`, with the columns that name their setting and method."""
         keys = self.settings.to_frame(index=False).iloc[rows["setting_place"]]

@@ -4,7 +4,7 @@ import textwrap
 
 from simstudy.report import text, troubles
 from simstudy.report.analysis import Analysis
-from simstudy.report.section import Exhibit
+from simstudy.report.section import Exhibit, gather
 from simstudy.report.tables import overall_table, risk_table
 
 _ROWS = 16
@@ -13,21 +13,31 @@ _ASCII = str.maketrans({text.MINUS: "-", text.NONE: "-", "∞": "inf", "…": "~
 
 
 def digest(analysis: Analysis) -> str:
-    """A section's table; or the risks if they fit on a screen, and else the overall comparison."""
+    """The sections' tables and warnings, or else one table of risks; then what went wrong."""
     sections = [module for module in analysis.results.sections if hasattr(module, "terminal")]
-    own = next(filter(None, (module.terminal(analysis) for module in sections)), None)
-    table = own if own and own.rows else risk_table(analysis, analysis.risks)
+    tables = [table for table in gather("terminal", [], sections, analysis) if table.rows]
+    claims = [f.claim for f in gather("findings", [], sections, analysis) if f.warning]
+    claims += [finding.claim for finding in troubles.findings(analysis)]
+    blocks = map(_block, tables or [_risks(analysis)])
+    return "\n".join(["\n\n".join(blocks), *map(_wrapped, claims)]).translate(_ASCII)
+
+
+def _risks(analysis: Analysis) -> Exhibit:
+    """The risks if they fit on a screen, and else the overall comparison."""
+    table = risk_table(analysis, analysis.risks)
+    too_large = len(table.rows) > _ROWS or len(_lines(table)[0]) > _WIDTH
+    return overall_table(analysis) if too_large and analysis.standings else table
+
+
+def _block(table: Exhibit) -> str:
     lines = _lines(table)
-    too_large = len(table.rows) > _ROWS or len(lines[0]) > _WIDTH
-    if too_large and table is not own and analysis.standings:
-        table = overall_table(analysis)
-        lines = _lines(table)
     if len(table.rows) > _ROWS:
         lines.append(f"({text.count(len(table.rows) - _ROWS, 'more row')} in the report)")
-    notes = [table.full_caption.replace("Bold:", "Starred:")]
-    notes += [finding.claim for finding in troubles.findings(analysis)]
-    wrapped = [textwrap.fill(text.one_line(note), _WIDTH) for note in notes]
-    return "\n".join([*lines, "", *wrapped]).translate(_ASCII)
+    return "\n".join([*lines, "", _wrapped(table.full_caption.replace("Bold:", "Starred:"))])
+
+
+def _wrapped(note: str) -> str:
+    return textwrap.fill(text.one_line(note), _WIDTH)
 
 
 def _lines(table: Exhibit) -> list[str]:

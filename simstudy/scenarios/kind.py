@@ -7,6 +7,7 @@ from typing import Any, ClassVar
 from numpy.random import Generator
 from pydantic import Field
 
+from simstudy.config.schema import as_label
 from simstudy.contracts import Answers, Columns, Kind, Options, Sample, Streams
 from simstudy.errors import suggest
 from simstudy.scenarios import measures
@@ -30,6 +31,7 @@ class ScenarioTarget(Kind):
     columns = ("truth", "null", *FIELDS, "test_error")
     part = "estimand"
     tables: ClassVar = {"performance": measures.COLUMNS}
+    sections = ("simstudy.scenarios.report",)
 
     def __init__(self, truth: Any, dimension: int, level: float = 0.95) -> None:
         super().__init__(truth, dimension)
@@ -71,9 +73,9 @@ def _estimands(scenario: Any) -> dict[Any, Estimand]:
         raise ValueError(
             'a scenario needs `estimands`, which maps names to true values, as in {"mean": 0.0}'
         )
-    names = [str(key) for key in truths]
-    if len(set(names)) < len(names) or not all(name.strip() for name in names):
-        raise ValueError(f"the estimands need names that differ and are not blank, not {names}")
+    names = list(map(_name, truths))
+    if len(set(names)) < len(names):
+        raise ValueError(f"the estimands need names that differ, not {names}")
     null = getattr(scenario, "null", 0.0)
     nulls: Mapping[Any, Any] | None = as_dict(null)
     if nulls is None:
@@ -89,6 +91,13 @@ def _estimands(scenario: Any) -> dict[Any, Estimand]:
         )
         for name, (key, truth) in zip(names, truths.items(), strict=True)
     }
+
+
+def _name(key: Any) -> str:
+    try:
+        return as_label(str(key))
+    except ValueError as error:
+        raise ValueError(f"the name of an estimand: {error}") from None
 
 
 def _finite(value: Any, what: str) -> float:

@@ -15,7 +15,7 @@ from simstudy.contracts import Answers, Array, Columns
 
 COLUMNS = (
     *("measure", "value", "value_se", "nominal", "fits", "failed"),
-    *("difference", "difference_se", "pairs"),
+    *("reference", "difference", "difference_se", "pairs"),
 )
 
 
@@ -117,7 +117,7 @@ def performance(answers: Answers) -> list[Columns]:
         rows.append(row)
     if pairs := _pairs(answers, MEASURES["empirical_se"]):
         rows.append({"measure": "relative_precision", **_precision(*map(_variance, pairs))})
-    return [row | {"failed": answers.failed} for row in rows]
+    return [row | {"failed": answers.failed, "reference": answers.reference_label} for row in rows]
 
 
 def _usable(columns: Mapping[str, Array], measure: Measure) -> Array:

@@ -82,6 +82,9 @@ class ResultScorer:
     def facts(self) -> Facts:
         return Facts({})
 
+    def prepare(self) -> None:
+        """There are no test points to draw."""
+
     def score(self, estimates: Sequence[Any]) -> list[Columns | Exception]:
         scores: list[Columns | Exception] = []
         for result in estimates:

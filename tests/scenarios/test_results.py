@@ -130,7 +130,8 @@ def test_the_null_is_one_number_or_one_for_each_estimand():
         ({"mean": math.inf}, {}, "true value of 'mean' is infinite"),
         ({"beta": np.ones(2)}, {}, "true value of 'beta' must be one real number"),
         ({1: 0.0, "1": 0.0}, {}, "names that differ"),
-        ({" ": 0.0}, {}, "not blank"),
+        ({" ": 0.0}, {}, "name of an estimand: should be one line"),
+        ({"=A1": 0.0}, {}, "a spreadsheet would run it"),
         (ONE, {"null": {"maen": 1}}, "did you mean 'mean'"),
     ],
 )

@@ -117,11 +117,12 @@ class Sheet:
         *,
         width: float = WIDTH,
         above: float = 0.24,
+        below: float = 0.44,
     ) -> None:
         entries = list(legend)
         lines, columns = _legend_shape([label for label, _ in entries], width)
         self._width, self._height = width, height
-        self._pitch = above + height + 0.44
+        self._pitch = above + height + below
         self._top = above + (0.06 + 0.185 * lines if entries else 0)
         self._total = self._top - above + rows * self._pitch
         self._links: list[tuple[Axes, Array, Array]] = []

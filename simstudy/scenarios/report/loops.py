@@ -1,0 +1,74 @@
+"""The nested loop plot: all settings of a factorial design along one axis."""
+
+from collections.abc import Iterator
+from functools import partial
+from itertools import islice
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.lines import Line2D
+
+from simstudy.report import text
+from simstudy.report.figures import scales
+from simstudy.report.figures.sheet import GREY, WIDTH, Drawing, Plot, Sheet, axis_labels, shortened
+from simstudy.report.figures.subject import Subject
+from simstudy.scenarios.report.performance import Estimand, Measured, Performance
+
+_SHOWN = ("bias", "mse", "coverage", "rejection")
+_DASHES = ["-", (0, (4, 1.5)), (0, (1, 1)), (0, (5, 1.2, 1, 1.2))]
+
+
+def figures(subject: Subject, performance: Performance) -> Iterator[Drawing]:
+    for estimand in islice(performance.estimands, subject.limit):
+        factors = performance.varying(estimand.settings)
+        shown = performance.shown(_SHOWN, estimand.settings)
+        shown = [x for x in shown if np.isfinite(x.value[estimand.settings]).any()]
+        if len(factors.columns) > 1 and shown:
+            yield partial(_figure, subject, estimand, factors, shown)
+
+
+def _figure(
+    subject: Subject, estimand: Estimand, factors: pd.DataFrame, shown: list[Measured]
+) -> Plot:
+    styles = [{"color": look.colour, "ls": _DASHES[look.place % 4]} for look in subject.looks]
+    legend = [(look.name, Line2D([], [], **styles[look.place])) for look in subject.looks]
+    height = max(1.1, 0.28 * len(factors.columns))
+    sheet = Sheet(len(shown) + 1, height, legend, above=0.05, below=0.1)
+    edges = np.arange(len(factors) + 1)
+    outer = factors.iloc[:, 0].to_numpy()
+    panels = [sheet.axes(row, 0.62, WIDTH - 0.1) for row in range(len(shown) + 1)]
+    for axes in panels:
+        axes.set(xlim=(0, len(factors)), xticks=[])
+    for axes, measure in zip(panels, shown, strict=False):
+        values = measure.value[estimand.settings, : len(styles)]
+        values = np.where(np.isfinite(values), values, np.nan)
+        for steps, style in zip(values.T, styles, strict=True):
+            axes.stairs(steps, edges, baseline=None, lw=1.1, **style)
+        extent = np.r_[values.ravel(), measure.nominal[estimand.settings].ravel()]
+        extent = extent[np.isfinite(extent)]
+        if np.isfinite(nominal := np.fmax.reduce(measure.nominal[estimand.settings], axis=None)):
+            axes.axhline(nominal, color=GREY, lw=0.7, zorder=0)
+        for edge in np.flatnonzero(outer[1:] != outer[:-1]) + 1:
+            axes.axvline(edge, color="#dddddd", lw=0.6, zorder=-1)
+        if len(extent):
+            scales.set_scale(axes, "y", extent, measure.name == "mse" and scales.wants_log(extent))
+        axis_labels(axes, y=measure.label)
+    _legend(panels[-1], factors)
+    caption = (
+        "Each step is a setting, and the grey steps at the foot give its factors, whose values "
+        "rise in the order listed. Level grey lines are nominal values."
+    )
+    title = f"Nested loop plot{estimand.words}"
+    return sheet.finish("Performance", f"nested_loop{estimand.suffix}", title, caption)
+
+
+def _legend(axes: Axes, factors: pd.DataFrame) -> None:
+    axes.set_axis_off()
+    axes.set_ylim(-len(factors.columns), 0)
+    for row, (name, values) in enumerate(factors.items(), 1):
+        levels, names = pd.factorize(values.where(values != ""))
+        steps = np.where(levels < 0, np.nan, 0.05 + 0.4 * levels / max(1, len(names) - 1))
+        axes.stairs(steps - row, range(len(levels) + 1), baseline=None, color=GREY, lw=0.9)
+        words = f"{name}: {text.listing(list(names), limit=12)}"
+        axes.text(0, 0.58 - row, shortened(words, WIDTH - 0.8), size=8.5)
