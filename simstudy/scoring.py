@@ -5,7 +5,8 @@ from abc import abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from math import isfinite, nan, sqrt
+from itertools import chain
+from math import isfinite, isnan, nan, sqrt
 from typing import Any, ClassVar
 
 import numpy as np
@@ -18,9 +19,11 @@ from simstudy.scikit import ScikitLearnMethod
 KEPT_BYTES = 2**28
 """A scorer's blocks beyond this much memory are drawn again at each pass."""
 HEAVY = 0.7
-"""Past this tail index, a mean converges too slowly for any practical number of points."""
-IMPRECISE = 0.03
-"""A relative standard error from the test points that a light tail soon falls below."""
+"""Past this tail index, a mean converges too slowly for its standard error to mean much."""
+RULING = 0.03
+"""The share of a risk that hangs on one replicate's worst points, if these are said to rule it."""
+TAIL_POINTS = 50
+"""The most points that a tail index is estimated from."""
 
 Loss = Callable[[Array, Array], ArrayLike]
 """Maps an estimate's values at n points, and the truth's, to n losses."""
@@ -52,16 +55,16 @@ def off_zero(terms: Array, scale: float) -> bool:
 def is_heavy(losses: Array, errors: Array, tails: Array) -> bool:
     """Whether a few test points rule a risk, given a column, its `_se` and `_tail` by replicate.
 
-    The tail must be heavy, and all replicates' points together must leave the risk imprecise. The
-    index alone would not do: among a few hundred points, many a tail looks heavy that ends just
-    beyond them.
+    The index alone would not do: among a few hundred points, many a tail looks heavy that ends just
+    beyond them. If it does end, each replicate's standard error is a vanishing share of the sum of
+    the losses; with an infinite risk, the largest never is.
     """
     known = np.isfinite(losses) & np.isfinite(errors) & np.isfinite(tails) & (losses > 0)
     if not known.any():
         return False
     total = losses[np.isfinite(losses)].sum()
     tail = np.average(tails[known], weights=losses[known])
-    return bool(tail > HEAVY and np.linalg.norm(errors[known] / total) > IMPRECISE)
+    return bool(tail > HEAVY and errors[known].max() > RULING * total)
 
 
 @dataclass
@@ -94,6 +97,36 @@ class Moments:
         return sqrt(self.variance / self.count)
 
 
+class Tail:
+    """The largest of the losses that arrive block by block, and the index of their tail."""
+
+    def __init__(self) -> None:
+        self._count, self._largest = 0, np.empty(0)
+
+    def add(self, losses: Array) -> None:
+        self._count += len(losses)
+        kept = TAIL_POINTS + 1
+        floor = self._largest[0] if len(self._largest) == kept else 0.0
+        pool = np.concatenate([self._largest, losses[losses > floor]])
+        self._largest = np.sort(np.partition(pool, -kept)[-kept:] if len(pool) > kept else pool)
+
+    @property
+    def index(self) -> float:
+        """k in P(loss > t) ~ t^(-1/k), by the moment estimator of Dekkers, Einmahl and de Haan.
+
+        The mean is infinite from k = 1. A bounded loss has k <= 0, where the estimate is wild, so
+        it stops at -1. NaN if few losses exceed 0.
+        """
+        count = min(self._count // 8, len(self._largest) - 1)
+        if count < 3:
+            return nan
+        logs = np.log(self._largest[-count - 1 :])
+        excess = logs[1:] - logs[0]
+        mean = float(excess.mean())
+        spread = float(excess.var())
+        return max(mean + 0.5 - mean**2 / (2 * spread), -1.0) if spread > 0 else nan
+
+
 @dataclass(frozen=True)
 class Points:
     """A block of test points, one to a row of `x`, with the truth at each."""
@@ -121,12 +154,18 @@ class View:
 Source = Callable[[int, Generator], Points]
 
 
+def loss_columns(column: str, value: float, error: float, tail: Tail) -> Columns:
+    index = {} if isnan(k := tail.index) else {f"{column}_tail": round(k, 2)}
+    return {column: value, f"{column}_se": error} | index
+
+
 class Tally:
     """The running mean losses of one estimate. A kind extends it for columns of other sorts."""
 
     def __init__(self, target: "PointKind", estimate: Any, losses: Mapping[str, Loss]) -> None:
         self.target, self.estimate, self.losses = target, estimate, losses
-        self.means = {column: Moments() for column in losses}
+        self._means = {column: Moments() for column in losses}
+        self._tails = {column: Tail() for column in losses}
 
     def add(self, points: Points) -> None:
         self.record(points, self.target.evaluate(self.estimate, points.x))
@@ -140,18 +179,19 @@ class Tally:
                         f"the loss of {len(points.x)} points has shape {losses.shape}; "
                         "it must be one number for each"
                     )
-                self.means[column].add(
-                    losses if points.weights is None else points.weights * losses
-                )
-            if not isfinite(self.means[column].squares):
+                if points.weights is not None:
+                    losses = points.weights * losses
+                self._means[column].add(losses)
+            self._tails[column].add(losses)
+            if not isfinite(self._means[column].squares):
                 if np.isnan(losses).any():
                     raise ValueError(f"the loss of {column} is NaN at some test points")
                 raise OverflowError(f"the estimate's errors are too large: {column} overflows")
 
     def columns(self) -> Columns:
-        columns = {}
-        for column, losses in self.means.items():
-            columns |= {column: losses.mean, f"{column}_se": losses.standard_error}
+        columns: Columns = {}
+        for column, losses in self._means.items():
+            columns |= loss_columns(column, losses.mean, losses.standard_error, self._tails[column])
         return columns
 
 
@@ -279,9 +319,8 @@ class PointScorer:
 
     def prepare(self) -> None:
         """Do the truth's share of the work now, so that it counts towards no fit's time."""
-        for _ in self._blocks(*self._sources):
+        for _ in chain(self._blocks(*self._sources), self._target.stated(), self._baselines):
             pass
-        self.score([])
 
     def fingerprint(self) -> str:
         """A digest that two scorers share only if they give every estimate the same columns."""

@@ -17,7 +17,7 @@ from simstudy.chaos.grid import brownian_paths, cosine_basis, midpoints
 from simstudy.chaos.paths import Paths
 from simstudy.contracts import Array, Columns
 from simstudy.regressions.responses import ResponseKind, attributes, exponent
-from simstudy.scoring import Moments, Points, Tally, View
+from simstudy.scoring import Points, Tally, View
 
 
 def weighted_increments(n: int, cells: int, rng: Generator) -> tuple[Array, Array]:
@@ -34,20 +34,6 @@ def weighted_increments(n: int, cells: int, rng: Generator) -> tuple[Array, Arra
     return z, 2 / (1 + density_ratio)
 
 
-class _Whole(Moments):
-    """The moments of all blocks as one array."""
-
-    values = np.empty(0)
-
-    def add(self, values: Array) -> None:
-        self.values = np.concatenate([self.values, values])
-        self.mean, self.squares = float(self.values.mean()), float(self.values.var())
-
-    @property
-    def standard_error(self) -> float:
-        return float(np.sqrt(self.squares) / np.sqrt(max(len(self.values) - 1, 1)))
-
-
 class _PathTally(Tally):
     """Needs no test paths for a squared error that is known exactly."""
 
@@ -56,7 +42,6 @@ class _PathTally(Tally):
         squared = ["test_error", *(name for name in metrics if exponent(name) == 2)]
         self._known = [] if self._exact is None else squared
         super().__init__(target, estimate, {k: losses[k] for k in losses if k not in self._known})
-        self.means = {column: _Whole() for column in self.losses}
 
     def columns(self) -> Columns:
         columns = super().columns() | {"exact_loss": self._exact is not None}
@@ -78,6 +63,7 @@ class FunctionalTarget(ResponseKind):
 
     name = "functional"
     key = "functionals"
+    version = 1
     truths = FUNCTIONALS
     methods = METHODS
     arguments = ("paths", "y")
@@ -102,9 +88,8 @@ class FunctionalTarget(ResponseKind):
         return self.observe(rng.standard_normal((n, self.dimension)), rng)
 
     def test_points(self, n: int, rng: Generator) -> Points:
-        z, weights = weighted_increments(self.block, self.dimension, rng)
-        paths, values = self.observe(z, rng)
-        return Points(paths[:n], values[:n], weights[:n])
+        z, weights = weighted_increments(n, self.dimension, rng)
+        return Points(*self.observe(z, rng), weights)
 
     def tally(self, estimate: Any, metrics: Sequence[str]) -> Tally:
         return _PathTally(self, estimate, metrics)

@@ -46,6 +46,7 @@ class DensityTarget(PointKind):
 
     name = "density"
     key = "densities"
+    version = 1
     truths = truths.BUILTIN
     methods = methods.BUILTIN
     arguments = ("x",)
@@ -123,6 +124,13 @@ class DensityTarget(PointKind):
         cube = unit_box(self.dimension)
         return cube if inside(self.pilot, cube).all() else np.where(cube, np.inf, -np.inf)
 
+    @cached_property
+    def _height(self) -> float:
+        """The scale of the density's values: its mean on a bounded support, or else its median."""
+        if np.isfinite(self.box).all():
+            return float(np.exp(-np.log(self.box[1] - self.box[0]).sum()))
+        return float(np.median(self.pdf(self.pilot)))
+
     def require_inside(self, x: Array) -> None:
         if self.bounds is not None and not inside(x, self.bounds).all():
             raise ValueError(
@@ -191,7 +199,8 @@ class DensityTarget(PointKind):
         def pooled(x: Array, from_truth: bool) -> DensityPoints:
             self.require_inside(x)
             log_r = np.where(support().contains(x), support().log_pdf(x), -np.inf)
-            return DensityPoints.of(x, self.pdf(x), log_r, from_truth)
+            f = self.pdf(x)
+            return DensityPoints.of(x, f, logs_of(self.truth, x, f, self.title), log_r, from_truth)
 
         return {
             "test": lambda n, rng: pooled(self.sample(n, rng), True),
@@ -199,7 +208,7 @@ class DensityTarget(PointKind):
         }
 
     def tally(self, estimate: Any, metrics: Sequence[str]) -> Tally:
-        return DensityTally(self, estimate, metrics)
+        return DensityTally(self, estimate, metrics, self._height)
 
     def baselines(self, blocks: Iterable[Points]) -> dict[str, float]:
         """E f(X)^2 is the test error of 0, and Var f(X) that of the best constant, E f(X)."""
@@ -211,6 +220,9 @@ class DensityTarget(PointKind):
 
     def views(self) -> list[View]:
         return views(self.pilot, self.box, self.pdf)
+
+    def stated(self) -> Iterable[Array]:
+        return self.box, np.array(self._height)
 
     def curves(self) -> dict[str, tuple[Array, Array]]:
         return getattr(self.truth, "report_curves", dict)()

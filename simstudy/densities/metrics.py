@@ -8,6 +8,7 @@ known, is a control variate (Owen and Zhou 2000, "Safe and effective importance 
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from math import inf, isfinite, nan, sqrt
 from typing import Any, NamedTuple, Self
 
@@ -15,10 +16,10 @@ import numpy as np
 
 from simstudy.contracts import Array, Columns
 from simstudy.densities.truths.base import choose
-from simstudy.scoring import Moments, PointKind, Points, Tally, checked, dot
+from simstudy.scoring import Moments, PointKind, Points, Tail, Tally, checked, dot, loss_columns
 
 COLLAPSED = 1e-4
-"""An estimate whose values at the test points have a smaller standard deviation is a constant."""
+"""An estimate whose standard deviation is below this share of the density's height is constant."""
 
 
 def logs_of(density: Any, x: Array, values: Array, source: str) -> Array:
@@ -30,33 +31,83 @@ def logs_of(density: Any, x: Array, values: Array, source: str) -> Array:
     if faint.any() and hasattr(density, "log_pdf"):
         own = np.asarray(density.log_pdf(x[faint]))
         zero = own == -inf
-        own = checked(np.where(zero, 0, own), (np.count_nonzero(faint),), f"{source}.log_pdf")
+        own = checked(np.where(zero, 0, own), (np.count_nonzero(faint),), f"{source}'s log_pdf")
         logs[faint] = np.where(zero, -inf, own)
     return logs
 
 
-def _kullback_leibler(f: Array, g: Array) -> Array:
-    # A difference of logs, since f/g may overflow. It is infinite where g <= 0 < f.
-    g = np.maximum(g, 0.0)
-    with np.errstate(divide="ignore", invalid="ignore"):
-        return np.where(f > 0, f * (np.log(f) - np.log(g)), 0.0) - f + g
+@dataclass(frozen=True, kw_only=True)
+class DensityPoints(Points):
+    """A block of points from f or from r."""
+
+    from_truth: bool
+    log_f: Array
+    log_q: Array
+    ratio: Array
+    """f/q."""
+    inverse_q: Array | None
+    """None if q comes close to underflow anywhere in the block."""
+
+    @classmethod
+    def of(cls, x: Array, f: Array, log_f: Array, log_r: Array, from_truth: bool) -> Self:
+        log_q = np.logaddexp(log_f, log_r) - np.log(2)
+        return cls(
+            x,
+            f,
+            from_truth=from_truth,
+            log_f=log_f,
+            log_q=log_q,
+            ratio=np.exp(log_f - log_q),
+            inverse_q=np.exp(-log_q) if log_q.min() > -600 else None,
+        )
+
+    @property
+    def control(self) -> Array:
+        """f/q - 1, whose mean under q is 0."""
+        return self.ratio - 1
+
+
+class _Values:
+    """An estimate g at a block of points."""
+
+    def __init__(self, estimate: Any, points: DensityPoints, plain: Array) -> None:
+        self._estimate, self._x, self.plain = estimate, points.x, plain
+        if points.inverse_q is None:
+            self.ratio = np.copysign(np.exp(self.log - points.log_q), plain)
+        else:
+            self.ratio = plain * points.inverse_q
+
+    @cached_property
+    def log(self) -> Array:
+        return logs_of(self._estimate, self._x, self.plain, "the estimate")
+
+
+def _kullback_leibler(f: DensityPoints, g: _Values) -> Array:
+    # It is infinite where g <= 0 < f, but for places whose mass is lost in rounding: there an
+    # estimate without log_pdf may have underflowed.
+    log_g = np.where(g.plain < 0, -inf, g.log)
+    counts = f.ratio > np.where(log_g == -inf, np.finfo(float).eps, 0)
+    return np.where(counts, f.ratio * (f.log_f - log_g), 0.0) - f.ratio + np.maximum(g.ratio, 0.0)
 
 
 class Integral(NamedTuple):
     label: str
-    integrand: Callable[[Array, Array], Array]
+    integrand: Callable[[DensityPoints, _Values], Array]
+    """Of f and g, and divided by q."""
 
 
 INTEGRALS = {
-    "ise": Integral("integrated squared error", lambda f, g: np.square(g - f)),
-    "l1": Integral("L1 distance", lambda f, g: np.abs(g - f)),
+    "ise": Integral(
+        "integrated squared error", lambda f, g: (g.plain - f.truth) * (g.ratio - f.ratio)
+    ),
+    "l1": Integral("L1 distance", lambda f, g: np.abs(g.ratio - f.ratio)),
     "hellinger": Integral(
         "squared Hellinger distance",
-        lambda f, g: np.square(np.sqrt(np.maximum(g, 0.0)) - np.sqrt(f)) / 2,
+        lambda f, g: np.square(np.sqrt(np.maximum(g.ratio, 0.0)) - np.sqrt(f.ratio)) / 2,
     ),
     "kl": Integral("Kullback-Leibler divergence", _kullback_leibler),
-    "mass": Integral("total mass", lambda f, g: g),
-    "negative_mass": Integral("negative mass", lambda f, g: np.maximum(-g, 0.0)),
+    "mass": Integral("total mass", lambda f, g: g.ratio),
+    "negative_mass": Integral("negative mass", lambda f, g: np.maximum(-g.ratio, 0.0)),
 }
 
 
@@ -86,59 +137,48 @@ class _Stratum:
         return max(squares, 0.0) / (n * (n - 1)) if n > 1 else nan
 
 
-@dataclass(frozen=True, kw_only=True)
-class DensityPoints(Points):
-    """A block of points from f or from r."""
-
-    from_truth: bool
-    inverse_q: Array
-
-    @classmethod
-    def of(cls, x: Array, f: Array, log_r: Array, from_truth: bool) -> Self:
-        return cls(x, f, from_truth=from_truth, inverse_q=2 / (f + np.exp(log_r)))
-
-    @property
-    def control(self) -> Array:
-        """f/q - 1, whose mean under q is 0."""
-        return self.truth * self.inverse_q - 1
-
-
 class DensityTally(Tally):
-    """The running test error of one estimate, its spread and its integrals."""
+    """The running test error of one estimate, its spread over `height` and its integrals."""
 
-    def __init__(self, target: PointKind, estimate: Any, metrics: Sequence[str]) -> None:
+    def __init__(
+        self, target: PointKind, estimate: Any, metrics: Sequence[str], height: float
+    ) -> None:
         super().__init__(target, estimate, target.losses([]))
         self._names = {metric: integral_named(metric) for metric in metrics}
-        self._values = Moments()
+        self._height, self._values = height, Moments()
         self._strata = _Stratum(metrics), _Stratum(metrics)
+        self._integrands = {metric: Tail() for metric in metrics}
         self._infinite: set[str] = set()
 
     def record(self, points: Points, values: Array) -> None:
-        with np.errstate(over="ignore", invalid="ignore"):
+        with np.errstate(over="ignore", invalid="ignore", divide="ignore"):
             if not isinstance(points, DensityPoints) or points.from_truth:
                 super().record(points, values)
-                self._values.add(values)
+                self._values.add(values if self._height == 1 else values / self._height)
             if isinstance(points, DensityPoints):
                 self._integrate(points, values)
 
-    def _integrate(self, points: DensityPoints, g: Array) -> None:
-        stratum = self._strata[points.from_truth]
-        control = points.control
+    def _integrate(self, points: DensityPoints, plain: Array) -> None:
+        g = _Values(self.estimate, points, plain)
+        stratum, control = self._strata[points.from_truth], points.control
         stratum.control.add(control)
         for metric, name in self._names.items():
             if metric in self._infinite:
                 continue
-            values = INTEGRALS[name].integrand(points.truth, g) * points.inverse_q
+            values = INTEGRALS[name].integrand(points, g)
             stratum.values[metric].add(values)
             stratum.products[metric] += dot(values, control)
+            self._integrands[metric].add(values)
             if not isfinite(stratum.values[metric].squares):
                 self._infinite.add(metric)
 
     def columns(self) -> Columns:
         columns = super().columns() | {"collapsed": self._values.variance < COLLAPSED**2}
-        for metric in self._names:
-            result = (inf, nan) if metric in self._infinite else self._estimate(metric)
-            columns[metric], columns[f"{metric}_se"] = result
+        for metric, tail in self._integrands.items():
+            if metric in self._infinite:
+                columns |= {metric: inf, f"{metric}_se": nan}
+            else:
+                columns |= loss_columns(metric, *self._estimate(metric), tail)
         return columns
 
     def _estimate(self, metric: str) -> tuple[float, float]:

@@ -67,6 +67,7 @@ def test_columns_and_baselines_match_their_definitions(build, target, streams):
 
     row, zero, best = scorer.score([TILTED, constant(0), constant(f.mean())])
 
+    assert row.pop("test_error_tail") < 0.5
     assert row == pytest.approx(
         {"test_error": errors.mean(), "test_error_se": stats.sem(errors), "collapsed": False}
         | {"zero_error": np.mean(f**2)},
@@ -84,6 +85,20 @@ def test_collapsed_means_a_tiny_spread_at_any_height(streams, sd, collapsed):
     (row,) = DensityTarget(Half(), 2).scorer(5000, [], streams).score([flat])
 
     assert row["collapsed"] is collapsed
+
+
+@pytest.mark.parametrize("scale", [1e-6, 1, 1e6])
+@pytest.mark.parametrize("support", [(-np.inf, np.inf), (-6, 6)])
+def test_collapsed_does_not_depend_on_the_units(streams, scale, support):
+    law = stats.multivariate_normal(np.zeros(8), scale**2)
+    density = SimpleNamespace(
+        pdf=law.pdf, sample=lambda n, r: law.rvs(n, r), support=scale * np.array(support)
+    )
+    flat = estimate(lambda x: (1e-8 + 1e-14 * x[:, 0] / scale) / scale**8)
+
+    rows = DensityTarget(density, 8).scorer(500, [], streams).score([density, flat])
+
+    assert [row["collapsed"] for row in rows] == [False, True]
 
 
 def overwrite(x):
@@ -211,6 +226,55 @@ def test_metrics_on_an_unbounded_support(streams):
     assert_within_error(row, {"l1": l1, "hellinger": hellinger, "mass": 1})
 
 
+def normal(sd, d=1, logs=True):
+    def log_pdf(x):
+        return stats.norm.logpdf(x, 0, sd).sum(axis=1)
+
+    return SimpleNamespace(
+        pdf=lambda x: np.exp(log_pdf(x)),
+        sample=lambda n, rng: rng.normal(0, sd, (n, d)),
+        support=(-np.inf, np.inf),
+        **{"log_pdf": log_pdf} if logs else {},
+    )
+
+
+def normal_kl(sd):
+    return np.log(sd) + 1 / (2 * sd**2) - 1 / 2
+
+
+@pytest.mark.parametrize(("sd", "logs"), [(0.99, False), (0.5, False), (0.99, True), (0.05, True)])
+def test_kl_is_finite_though_the_estimate_underflows_far_out(streams, sd, logs):
+    scorer = DensityTarget(normal(1, logs=logs), 1).scorer(100_000, ["kl"], streams)
+
+    assert_within_error(scorer.score([normal(sd, logs=logs)])[0], {"kl": normal_kl(sd)})
+
+
+def test_kl_takes_scikit_learns_log_densities(streams):
+    narrow = DensityTarget.adapt(KernelDensity(bandwidth=0.05)).fit(
+        np.zeros((1, 1)), streams("", 0)
+    )
+
+    (row,) = DensityTarget(normal(1), 1).scorer(100_000, ["kl"], streams).score([narrow])
+
+    assert_within_error(row, {"kl": normal_kl(0.05)})
+
+
+def test_kl_is_infinite_for_an_estimate_that_is_zero_on_some_mass(streams):
+    cut = estimate(lambda x: stats.truncnorm.pdf(x[:, 0], -6, 6))
+
+    assert DensityTarget(normal(1), 1).scorer(2000, ["kl"], streams).score([cut])[0]["kl"] == np.inf
+
+
+def test_metrics_hold_where_every_density_underflows(streams):
+    scorer = DensityTarget(normal(1e8, 50), 50).scorer(40_000, ["kl", "mass"], streams)
+
+    (row,) = scorer.score([normal(1.05e8, 50)])
+
+    assert row["test_error"] == 0
+    assert row["kl"] == pytest.approx(50 * normal_kl(1.05), rel=0.1)
+    assert row["mass"] == pytest.approx(1, abs=0.02)
+
+
 @pytest.mark.parametrize("metric", ["test_error", "ise", "l1", "hellinger", "mass"])
 def test_standard_errors_match_the_spread_over_seeds(target, metric):
     rows = [
@@ -318,13 +382,13 @@ def test_a_malformed_support_is_refused(support):
 
 def test_a_density_that_reuses_its_buffers_cannot_change_the_test_points(streams, monkeypatch):
     monkeypatch.setattr(DensityTarget, "block", 100)
-    points, values = np.empty((100, 2)), np.empty(100)
+    points, values = np.empty((1000, 2)), np.empty(1000)
 
     def pdf(x):
         x *= 2
-        return np.add(x[:, 0], 0, out=values)
+        return np.add(x[:, 0], 0, out=values[: len(x)])
 
-    density = SimpleNamespace(pdf=pdf, sample=lambda n, rng: rng.random(out=points))
+    density = SimpleNamespace(pdf=pdf, sample=lambda n, rng: rng.random(out=points[:n]))
     scorer = DensityTarget(density, 2).scorer(300, [], streams)
     scorer.facts()
 
