@@ -84,8 +84,9 @@ class DensityEstimate(Protocol):
 class Method(Protocol):
     """An estimator, built as `Class(**options)`. It never sees the truth or the test points."""
 
-    fit: Callable[..., Any]
-    """`fit(*sample, rng)`, called by position; returns an estimate."""
+    @property
+    def fit(self) -> Callable[..., Any]:
+        """`fit(*sample, rng)`, called by position; returns an estimate."""
 
 
 @dataclass(frozen=True)
