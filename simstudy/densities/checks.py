@@ -51,10 +51,14 @@ def _misbehaviour(truth: DensityTarget, pilot: Array, rng: Generator) -> Iterato
         yield "sample gave two samples for one seed: it must draw from its argument rng alone"
     elif np.array_equal(first, other):
         yield "sample gave the same sample for two seeds: it must draw from its argument rng"
-    values = truth.pdf(pilot)
-    if not values.all():
-        yield f"sampler and pdf disagree: the pdf is 0 at {np.mean(values == 0):.2%} of the draws"
-    if not np.allclose(truth.pdf(pilot[5:69]), values[5:69], rtol=1e-4, atol=0):
+    logs = truth.log_pdf(pilot)  # that of pdf, unless it underflows
+    if zeros := np.mean(logs == -np.inf):
+        yield f"sampler and pdf disagree: the pdf is 0 at {zeros:.2%} of the draws"
+    if hasattr(truth.truth, "log_pdf"):
+        own = truth.truth.log_pdf(pilot.copy())
+        if np.shape(own) != logs.shape or not np.allclose(own, logs, atol=1e-4):
+            yield "log_pdf is not the logarithm of pdf"
+    if not np.allclose(truth.log_pdf(pilot[5:69]), logs[5:69], atol=1e-4):
         yield "the value of pdf at a point depends on the other points of the call"
 
 
@@ -89,8 +93,7 @@ def _pool(
     """The points' ranks, log f at them, and log(f/q) in a row for each half of the pool."""
     x = np.concatenate([truth.sample(n, rng), proposal.sample(n, rng)])
     log_q, ranks = proposal.evaluate(x)
-    with np.errstate(divide="ignore"):
-        log_f = np.maximum(np.log(truth.pdf(x)), -1e300)
+    log_f = np.maximum(truth.log_pdf(x), -1e300)
     return ranks, log_f, np.clip(log_f - log_q, -700, 700).reshape(2, n)
 
 

@@ -89,6 +89,17 @@ def test_misbehaviour(pdf, sample, message):
     assert message in found
 
 
+def test_a_log_pdf_that_is_not_the_log_of_the_pdf():
+    assert problems(2, flat, uniform, log_pdf=flat) == ["log_pdf is not the logarithm of pdf"]
+
+
+def test_a_density_whose_pdf_underflows_is_tested_through_its_logarithm(build):
+    wide = build("normal-mixture", 4, means=0, sds=1e100)
+
+    assert not wide.pdf(wide.sample(10, 0)).any()
+    assert DensityTarget(wide, 4).problems(np.random.default_rng(0)) == []
+
+
 def test_draws_outside_the_declared_support():
     (found,) = problems(2, flat, uniform, support=(0, [1, 0.5]))
 

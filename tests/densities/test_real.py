@@ -9,6 +9,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import stats
 from scipy.integrate import quad
+from scipy.special import logsumexp
 
 from simstudy.densities.kind import DensityTarget
 
@@ -130,6 +131,16 @@ def test_log_pdf_does_not_underflow(build):
     x = np.full((1, 2), 50.0)
 
     assert_allclose(build("marron-wand", 2, number=1).log_pdf(x), 2 * stats.norm.logpdf(50))
+
+
+def test_a_mixture_joins_unlike_supports_and_keeps_the_tails(build):
+    parts = [scipy(stats.expon, 1), scipy(stats.norm, 1), "independent"]
+    density = build("mixture", 1, components=parts, weights=[1, 2, 1])
+    x = np.array([[-50], [0.5], [1000]])
+    logs = np.c_[stats.expon.logpdf(x), stats.norm.logpdf(x), stats.uniform.logpdf(x)]
+
+    assert_allclose(density.log_pdf(x), logsumexp(logs, axis=1, b=[0.25, 0.5, 0.25]))
+    assert_array_equal(density.support, [[-np.inf], [np.inf]])
 
 
 def test_a_univariate_distribution_gives_independent_coordinates():

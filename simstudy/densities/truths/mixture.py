@@ -1,5 +1,6 @@
 """Mixtures a_1 f_1 + ... + a_r f_r of any densities, built-in or a user's own."""
 
+from collections.abc import Iterator
 from functools import cached_property
 from typing import Annotated, Any, ClassVar, Self
 
@@ -63,17 +64,28 @@ class Mixture(Options):
     def theoretical_rates(self) -> dict[str, float]:
         return self.regularity().rates(self.dimension)
 
+    def _terms(self, x: Array) -> Iterator[tuple[float, DensityTarget, Array]]:
+        """Each component with its weight, and the rows of x at which its formula holds."""
+        for share, part in zip(self._shares, self._parts, strict=True):
+            rows = ~np.isnan(x).any(axis=1) if part.bounds is None else inside(x, part.bounds)
+            if share and rows.any():
+                yield share, part, rows
+
     def pdf(self, x: ArrayLike) -> Array:
         """Map points (n, d) to densities (n,): NaN at a point with a NaN."""
         x = as_rows(x, self.dimension)
-        known = ~np.isnan(x).any(axis=1)
-        values = np.where(known, 0.0, np.nan)
-        for share, part in zip(self._shares, self._parts, strict=True):
-            # A component's formula need not hold outside the support that it declares.
-            rows = known if part.bounds is None else inside(x, part.bounds)
-            if rows.any():
-                values[rows] += share * part.pdf(x if rows.all() else x[rows])
+        values = np.where(np.isnan(x).any(axis=1), np.nan, 0.0)
+        for share, part, rows in self._terms(x):
+            values[rows] += share * part.pdf(x if rows.all() else x[rows])
         return values
+
+    def log_pdf(self, x: ArrayLike) -> Array:
+        """The same as logarithms, which underflow only where the components' own do."""
+        x = as_rows(x, self.dimension)
+        logs = np.where(np.isnan(x).any(axis=1), np.nan, -np.inf)
+        for share, part, rows in self._terms(x):
+            logs[rows] = np.logaddexp(logs[rows], np.log(share) + part.log_pdf(x[rows]))
+        return logs
 
     def sample(self, n: int, rng: Generator | int | None = None) -> Array:
         """Draw n independent points, shape (n, d). `rng` is a generator or a seed."""
