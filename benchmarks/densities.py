@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 import yaml
-from scipy.stats import rv_histogram
+from scipy.stats import Mixture, Normal, multivariate_t, rv_histogram
 from sklearn.metrics import mean_squared_error
 from threadpoolctl import threadpool_limits
 
@@ -49,7 +49,29 @@ def peers() -> list[str]:
     truth, values = rough.pdf(x), FREE.pdf(x)
     scorer = DensityTarget(rough, 1).scorer(N, [], streams)
     scorer.facts()
+    claw = simstudy.density("marron-wand", dimension=1, number=10)
+    spikes = [Normal(mu=k / 2, sigma=0.1) for k in range(-2, 3)]
+    their_claw = Mixture([Normal(), *spikes], weights=[0.5] + [0.1] * 5)
+    student = simstudy.density("student", dimension=12, df=3)
+    their_student = multivariate_t(np.zeros(12), df=3, seed=0)
+    line, space = claw.sample(N, 0), student.sample(N, 0)
     jobs = {
+        "draw from the claw | SciPy `Mixture`": (
+            lambda: claw.sample(N, 0),
+            lambda: their_claw.sample(N, rng=np.random.default_rng(0)),
+        ),
+        "its log density | SciPy `Mixture`": (
+            lambda: claw.log_pdf(line),
+            lambda: their_claw.logpdf(line[:, 0]),
+        ),
+        "draw from `student`, d = 12 | SciPy `multivariate_t`": (
+            lambda: student.sample(N, 0),
+            lambda: their_student.rvs(N),
+        ),
+        "its log density | SciPy `multivariate_t`": (
+            lambda: student.log_pdf(space),
+            lambda: their_student.logpdf(space),
+        ),
         "draw from `rough` | SciPy `rv_histogram`": (
             lambda: rough.sample(N, 0),
             lambda: histogram.rvs(size=N, random_state=np.random.default_rng(0)),

@@ -11,11 +11,12 @@ from simstudy.densities.truths import BUILTIN
 
 ROOT = Path(__file__).parents[2]
 EXAMPLES = re.findall(r"```yaml\n(.*?)```", (ROOT / "docs/densities.md").read_text("utf-8"), re.S)
+ENTRIES = [entry for example in EXAMPLES for entry in yaml.safe_load(example)]
 
 
-@pytest.mark.parametrize("example", EXAMPLES, ids=lambda text: yaml.safe_load(text)[0]["name"])
-def test_an_example_of_the_docs_is_a_density(example):
-    (options,) = yaml.safe_load(example)
+@pytest.mark.parametrize("entry", ENTRIES, ids=lambda entry: entry["name"])
+def test_an_example_of_the_docs_is_a_density(entry):
+    options = dict(entry)
     density = simstudy.density(options.pop("name"), dimension=4, **options)
 
     assert (density.pdf(density.sample(100, 0)) > 0).all()
