@@ -196,6 +196,7 @@ def test_a_distribution_of_two_separate_arguments():
         (stats.poisson, 1, {"mu": 2}, "discrete, so it has no density"),
         (stats.multinomial, 2, {}, "discrete, so it has no density"),
         (stats.wishart, 2, {}, "no density on R\\^d.*multivariate_normal"),
+        (stats.beta, 1, {"scale": 2}, "needs a value for a and b"),
         (stats.gamma, 1, {"a": -1}, "does not define this distribution for a = -1"),
         (stats.norm, 1, {"scale": "wide"}, "scale must be a number"),
         (stats.norm, 1, {"loc": [1, 2]}, "2 entries, but there are only 1"),

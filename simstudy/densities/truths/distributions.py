@@ -1,7 +1,7 @@
 """SciPy's continuous distributions as densities, named as in {name: "scipy.stats:gamma", a: 2}."""
 
 import sys
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from functools import partial
 from inspect import Parameter, Signature, signature
 from math import inf
@@ -49,15 +49,21 @@ def from_scipy(named: Any) -> Callable[..., Any]:
     return _taking(partial(_MULTIVARIATE[name], named), defaults)
 
 
-def _taking(build: Any, defaults: Mapping[str, Any]) -> Callable[..., Any]:
+def _taking(build: Callable[..., Any], defaults: dict[str, Any]) -> Callable[..., Any]:
     """Declare a builder's keywords, so that a config is checked against them like any other."""
-    build.__signature__ = Signature(
+
+    def checked(**given: Any) -> Any:
+        if missing := [name for name, value in (defaults | given).items() if value is _REQUIRED]:
+            raise ValueError(f"this distribution needs a value for {' and '.join(missing)}")
+        return build(**given)
+
+    checked.__signature__ = Signature(  # type: ignore[attr-defined]
         [
             Parameter(name, Parameter.KEYWORD_ONLY, default=default)
             for name, default in {"dimension": _REQUIRED, **defaults}.items()
         ]
     )
-    return build
+    return checked
 
 
 def _per_coordinate(name: str, value: Any, dimension: int) -> Array:
