@@ -17,7 +17,8 @@ methods:
     vary:
       boundary_correction: [false, true]
       leave_one_out: [false, true]
-      depth: [3, 10]
+      kernel: [radial, product]
+      depth: [3, 10]   # the paper's is 10 at this size
       average: [false, true]
 
 replicates: 3
