@@ -27,6 +27,7 @@ COLUMNS = {
     "baselines": [*PROBLEM, "baseline", "error"],
     "rates": [*PROBLEM, "label", "exponent"],
     "curves": [*PROBLEM, "curve", "x", "y"],
+    "estimates": [*SETTING, "replicate", "method", "panel", "x", "y", "value"],
 }
 """The columns that each table has in every study. A kind, its methods and sweeps add others."""
 

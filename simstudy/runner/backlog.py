@@ -18,6 +18,7 @@ from simstudy.runner.tasks import Results, Stage, Task, make_task
 SHORTEST_TASK = 0.2  # seconds
 MOST_UNITS = 2**18
 MOST_STATES = 5000
+FEW_REPLICATES = 12
 _SECONDS_PER_TEST_NUMBER = 1e-7
 
 
@@ -84,6 +85,12 @@ class Job:
     """Its own; that of its method at its dimension and size; and that of its method."""
     open: int
     """Its units that have no record in the store yet."""
+    portrays: bool = False
+    """Whether it makes an estimate again for its portrait alone."""
+
+    @property
+    def makes_rows(self) -> bool:
+        return self.cell is not None and not self.portrays
 
     @property
     def expected(self) -> float:
@@ -117,6 +124,8 @@ class Backlog:
         self._with_facts: set[str] = set()
         for setting in self.plan.settings:
             self._add_setting(setting, 0)
+        self._to_portray = [cell for cell in self.plan.cells if cell in self.plan.portrayed]
+        self._add_portraits()
         self.order(slots)
 
     @property
@@ -186,6 +195,23 @@ class Backlog:
                 units, paces = np.array([[0, NO_MEMBER]]), [self._paces["facts",]] * 3
                 self._enter(Job("facts", cell.problem, None, units, cost, True, paces, 1))
 
+    def _add_portraits(self) -> None:
+        """Once all rows are there, each method's fit of median loss is known."""
+        if self.jobs or self._mine is not None:
+            return
+        ledger, cells, self._to_portray = self.ledger, self._to_portray, []
+        for cell in {cell.score_key: cell for cell in cells}.values():
+            drawable = ledger.portrait(self.plan.problems[cell.problem].portrait_key)
+            unit = ledger.median(cell) if drawable else None
+            if unit and not ledger.portrait(cell.portrait_key, unit):
+                stage: Stage = "rescore" if unit in ledger.states(cell) else "fit"
+                stage = "combine" if cell.combination else stage
+                cost = (ledger.seconds(cell) or cell.cost.fit) if stage == "fit" else 1e-3
+                paces = [self._paces["portrait",]] * 3
+                self._enter(
+                    Job(stage, cell.problem, cell, np.array([unit]), cost, True, paces, 1, True)
+                )
+
     def _claim(self, key: str, wanted: Array, start: int) -> Array:
         """Leave out what another job has, and note the rest."""
         before = self._claimed.get(key, np.zeros((0, 0), bool))
@@ -221,7 +247,7 @@ class Backlog:
         self._news = math.inf
 
     def _groups(self, job: Job) -> list[object]:
-        if job.cell is None:
+        if job.cell is None or job.portrays:
             return []
         return [job.cell.key] * (job.stage != "combine") + [self._twin_setting(job.cell)]
 
@@ -283,6 +309,11 @@ class Backlog:
         if cell is None:
             return Task("facts", problem.facts_key, units, problem, plan.scoring)
         task = make_task(ledger, job.stage, cell, units)
+        if job.portrays:
+            return replace(task, key=cell.portrait_key)
+        # Among few replicates, it is cheaper to portray all than to fit one of them again.
+        few = cell.replicates < FEW_REPLICATES and not cell.members
+        task = replace(task, portray=few and cell in plan.portrayed)
         # A batch holds results back. That pays only for quick fits, or if test points are many.
         seconds = 0.5 * max(1.0, plan.scoring.test_size / 10**6) ** 2
         room = 2**28 // max(1, cell.cost.memory)
@@ -302,13 +333,19 @@ class Backlog:
         """Strike off the units of a record that is now in the store. A round may then end."""
         count = count_of(record.values)
         job.open -= count
-        self.fits_left -= count * (job.cell is not None)
+        self.fits_left -= count * job.makes_rows
         self._news += 1
         if job.open:
             return
         del self.jobs[job]
         self._open.subtract(self._groups(job))
-        if job.cell and self.reach and not self._open[twin := self._twin_setting(job.cell)]:
+        if (
+            job.cell
+            and not job.portrays
+            and self.reach
+            and not self._open[twin := self._twin_setting(job.cell)]
+        ):
             for setting, reach in list(self.reach.items()):
                 if self._twin_setting(self.plan.settings[setting][0]) == twin:
                     self._add_setting(setting, reach.replicates)
+        self._add_portraits()

@@ -66,7 +66,7 @@ class Bench:
         return built
 
     def scorer(self, target: Kind, problem: Problem, scoring: Scoring, *own: int) -> Scorer:
-        """The scorer of one replicate, which all methods share. `own` is from `seeds.own`."""
+        """The scorer of one replicate, which all methods share. `own` is from `Scoring.own`."""
         streams = partial(_scorer_stream, problem.root, own)
         if not scoring.test_size:
             return target.scorer(0, scoring.metrics, streams)

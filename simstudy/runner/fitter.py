@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from simstudy.config import catalog
-from simstudy.contracts import Columns, Sample, Scalar
+from simstudy.contracts import Columns, Kind, Sample, Scalar
 from simstudy.plugins import guards
 from simstudy.plugins.code import describe
 from simstudy.results import FORMULA, LOSS, RESERVED
@@ -53,7 +53,7 @@ def perform(task: Task, bench: Bench, send: Send) -> None:
     bench.met.add(name)
     try:
         if task.stage == "facts":
-            outbox.records.append(Record(task.key, _facts(task, bench)))
+            outbox.records.append(Record(task.key, _facts(task, bench, outbox)))
         else:
             Fitter(task, bench, outbox).run()
     except FAULTS as error:
@@ -64,16 +64,32 @@ def perform(task: Task, bench: Bench, send: Send) -> None:
         outbox.flush()
 
 
-def _facts(task: Task, bench: Bench) -> Values:
+def _facts(task: Task, bench: Bench, outbox: Outbox) -> Values:
     scoring = replace(task.scoring, test_size=task.problem.facts_size)
     target = bench.target(task.problem, scoring).target
     facts = bench.scorer(target, task.problem, scoring).facts()
+    if (portrait := _portrait(target, None, task.problem.portrait_key, (0, NO_MEMBER))).payload:
+        outbox.records.append(portrait)
     return {
         "units": runs_of(task.units),
         "baselines": {name: float(error) for name, error in facts.baselines.items()},
         "rates": {label: float(exponent) for label, exponent in facts.rates.items()},
         "curves": {title: np.array(xy, float).tolist() for title, xy in facts.curves.items()},
     }
+
+
+def _portrait(target: Kind, estimate: Any, key: str, unit: Unit) -> Record:
+    """An estimate's values along lines or on a grid. One that cannot be drawn spoils no row."""
+    try:
+        state = {
+            f"{axis}:{panel.name}": np.asarray(values, np.float32)
+            for panel in target.portrait(estimate)
+            for axis, values in (("x", panel.x), ("y", panel.y), ("value", panel.values))
+            if values is not None
+        }
+    except FAULTS:
+        state = {}
+    return Record(key, {"units": runs_of([unit])}, encode_state(state) if state else b"")
 
 
 def _cpu_seconds() -> float:
@@ -189,7 +205,7 @@ class Fitter:
         return values
 
     def _calibrate(self, unit: Unit) -> Values:
-        calibrator, own = self._method(None).calibrator(), seeds.own(self.size, unit[0])
+        calibrator, own = self._method(None).calibrator(), self.task.scoring.own(self.size, unit[0])
         size = calibrator.size
         self.outbox.step(unit, timed=False)
         samples = [
@@ -322,8 +338,11 @@ class Fitter:
     def score(self, batch: Sequence[Fitted]) -> None:
         task, first = self.task, batch[0].unit
         estimates = [fit.estimate for fit in batch]
+        if task.key == self.cell.portrait_key:
+            self._portray(batch[0])
+            return
         try:
-            own = seeds.own(self.size, first[0])
+            own = self.task.scoring.own(self.size, first[0])
             scorer = self.bench.scorer(self.target, task.problem, task.scoring, *own)
             if self.guarded:
                 estimates = [*map(_shielded, estimates)]
@@ -343,6 +362,14 @@ class Fitter:
                 self.bench.used = True
             except FAULTS as error:
                 self.fail(fit.unit, error)
+            else:
+                if task.portray:
+                    self._portray(fit)
+
+    def _portray(self, fit: Fitted) -> None:
+        self._begin(fit.unit, "portrait")
+        portrait = _portrait(self.target, _shielded(fit.estimate), self.cell.portrait_key, fit.unit)
+        self.outbox.records.append(portrait)
 
     def _row(self, fit: Fitted, score: Columns) -> Columns:
         """Join the scorer's columns, the user's own metrics and the diagnostics."""

@@ -46,6 +46,7 @@ def plan(old: dict[str, Any]) -> dict[str, Any]:
             "test_size": old["test_size"],
             "metrics": old["metrics"],
             "own_metrics": {},
+            "shared": True,
         },
         "precision": None,
         "problems": [

@@ -9,13 +9,14 @@ import numpy as np
 
 from simstudy.contracts import Array, select
 from simstudy.results import LOSS
-from simstudy.runner.plan import Cell, Plan, Problem
+from simstudy.runner.plan import NO_MEMBER, Cell, Plan, Problem
 from simstudy.runner.store import (
     Store,
     Stored,
     Values,
     count_of,
     decode_columns,
+    runs_of,
     succeeded,
     units_of,
 )
@@ -112,6 +113,21 @@ class Ledger:
             if not (recalibrated and record.values.get("format") == 1):
                 found.setdefault((replicate, member), record)
         return found
+
+    def portrait(self, key: str, unit: tuple[int, int] = (0, NO_MEMBER)) -> Stored | None:
+        about = runs_of([unit])
+        found = (r for r in self.records(key) if succeeded(r.values))
+        return next((record for record in found if record.values["units"] == about), None)
+
+    def median(self, cell: Cell) -> tuple[int, int] | None:
+        """The replicate and member of the answer of median loss; of two, the better."""
+        fits = self.fits(cell, 0, self.replicates(cell), [LOSS, "train_error"])
+        answers = np.argwhere(fits.selected())
+        if not len(answers):
+            return None
+        order = np.argsort(fits.numbers(LOSS)[*answers.T], kind="stable")
+        replicate, row = answers[order[(len(order) - 1) // 2]].tolist()
+        return replicate, row if row < cell.members else NO_MEMBER
 
     def seconds(self, cell: Cell) -> float | None:
         """What a fit and its score have taken on average, if any is stored."""

@@ -12,6 +12,7 @@ from simstudy.runner.seeds import digest
 
 NO_MEMBER = -1
 """Stands for the member where a method has none, and in the row of their combination."""
+PORTRAYED_PROBLEMS, PORTRAYED_METHODS = 24, 12
 
 
 @dataclass(frozen=True)
@@ -28,6 +29,10 @@ class Problem:
     """The test points on which its baselines are measured."""
     parts: list[str]
 
+    @property
+    def portrait_key(self) -> str:
+        return f"{self.facts_key}/portrait"
+
 
 @dataclass(frozen=True)
 class Scoring:
@@ -39,6 +44,12 @@ class Scoring:
     metrics: list[str]
     """The kind's further metrics."""
     own_metrics: dict[str, Component]
+    shared: bool = False
+    """Whether all replicates have the test points and calibration of the first, as in format 1."""
+
+    def own(self, sample_size: int, replicate: int) -> tuple[int, ...]:
+        """What makes test points and calibration a replicate's own. All sizes share the first's."""
+        return (sample_size, replicate) if replicate and not self.shared else ()
 
 
 @dataclass(frozen=True)
@@ -88,6 +99,10 @@ class Cell:
         return f"{self.key}/state"
 
     @property
+    def portrait_key(self) -> str:
+        return f"{self.key}/portrait"
+
+    @property
     def score_key(self) -> str:
         return f"{self.key}/{self.scoring}"
 
@@ -130,6 +145,14 @@ class Plan:
         for cell in self.cells:
             found.setdefault((cell.problem, cell.sample_size), []).append(cell)
         return found
+
+    @cached_property
+    def portrayed(self) -> set[Cell]:
+        """The cells from which figures show an estimate: each method's largest sample size."""
+        methods = set(list(self.methods)[:PORTRAYED_METHODS])
+        cells = (c for c in self.cells if c.problem < PORTRAYED_PROBLEMS and c.method in methods)
+        largest = {(c.problem, c.method): c for c in sorted(cells, key=lambda c: c.sample_size)}
+        return set(largest.values()) if self.scoring.test_size else set()
 
     @cached_property
     def identity(self) -> str:

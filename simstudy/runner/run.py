@@ -74,14 +74,18 @@ class Run:
             lines.append(f"So far: {reached}. The fits below should be enough.")
         elif self.plan.precision:
             lines.append("That is the first round. Its errors will show how many more are needed.")
-        work = [(j.cell, j.open, None if j.is_guess else j.expected) for j in backlog.jobs]
+        work = [
+            (j.cell, j.open, None if j.is_guess else j.expected)
+            for j in backlog.jobs
+            if j.makes_rows
+        ]
         left: Counter[str] = Counter()
         seconds, guessed = dict.fromkeys(self.plan.methods, 0.0), set()
         for cell, fits, each in [*work, *backlog.to_come()]:
-            if cell:
-                left[cell.method] += fits
-                seconds[cell.method] += fits * (each or 0)
-                guessed |= set() if each else {cell.method}
+            assert cell is not None
+            left[cell.method] += fits
+            seconds[cell.method] += fits * (each or 0)
+            guessed |= set() if each else {cell.method}
         width = max(map(len, self.plan.methods))
         for label in filter(left.get, self.plan.methods):
             cost = "time unknown" if label in guessed else f"{duration(seconds[label])} of CPU"
@@ -225,7 +229,7 @@ class Dispatcher:
         for job, task, record in written:
             if record.key == task.key:
                 self.backlog.close(job, record)
-                if not succeeded(record.values):
+                if not (succeeded(record.values) or job.portrays):
                     self._report(task, record)
 
     def _report(self, task: Task, record: Record) -> None:

@@ -35,11 +35,6 @@ def sample_stream(root: str, sample_size: int, replicate: int) -> Generator:
     return stream(root, "sample", sample_size, replicate)
 
 
-def own(sample_size: int, replicate: int) -> tuple[int, ...]:
-    """What makes test points and calibration a replicate's own. All sizes share replicate 0's."""
-    return (sample_size, replicate) if replicate else ()
-
-
 def streams(
     root: str, before: Sequence[Purpose], replicates: Sequence[int], after: Sequence[Purpose] = ()
 ) -> Iterator[Generator]:

@@ -15,9 +15,10 @@ import numpy as np
 
 from simstudy import kinds
 from simstudy.contracts import Answers, Array, Columns
-from simstudy.results import COLUMNS, FIT, LOSS, SETTING, STATUSES, inert
+from simstudy.results import COLUMNS, FIT, LOSS, PROBLEM, SETTING, STATUSES, inert
 from simstudy.runner.ledger import MISSING, OK, Fits, Ledger, part_column
-from simstudy.runner.plan import Cell
+from simstudy.runner.plan import NO_MEMBER, Cell
+from simstudy.runner.store import decode_state
 from simstudy.scoring import is_heavy
 
 CHUNK = 2**16
@@ -67,6 +68,8 @@ class Tables:
             yield name, _table([*keys, *columns, *self.swept_columns], rows[name])
         for name in ("baselines", "rates", "curves"):
             yield name, _table(COLUMNS[name], self._facts(name))
+        if self.plan.portrayed and self.plan.format > 1:
+            yield "estimates", self._estimates()
 
     def _shared(self, cell: Cell) -> Columns:
         keys = self.plan.keys(cell)
@@ -81,6 +84,28 @@ class Tables:
                 for numbers in zip(*value, strict=True) if name == "curves" else [[value]]:
                     cells = [problem.label, problem.dimension, title, *numbers]
                     yield dict(zip(COLUMNS[name], cells, strict=True))
+
+    def _estimates(self) -> Iterator[str]:
+        """Each truth, and then each method's fit of median loss, along lines or on a grid."""
+        header, ledger, begun = COLUMNS["estimates"], self.ledger, set()
+        yield _line(header)
+        for cell in (c for cells in self.settings for c in cells if c in self.plan.portrayed):
+            keys, unit = self.plan.keys(cell), ledger.median(cell)
+            portraits = [(keys | {"replicate": unit[0]}, cell.portrait_key, unit)] if unit else []
+            if cell.problem not in begun:
+                begun.add(cell.problem)
+                truth = self.plan.problems[cell.problem].portrait_key
+                portraits.insert(0, ({key: keys[key] for key in PROBLEM}, truth, (0, NO_MEMBER)))
+            for row, key, about in portraits:
+                content = (found := ledger.portrait(key, about)) and found.read()
+                state = decode_state(content) if content else {}
+                for panel in (name[2:] for name in state if name.startswith("x:")):
+                    start = _line([*map(row.get, header[:5]), panel]).rstrip("\n")
+                    axes = (state.get(f"{axis}:{panel}") for axis in header[6:])
+                    texts = (
+                        repeat("") if a is None else (f"{x:.5g}" for x in a.tolist()) for a in axes
+                    )
+                    yield "".join(f"{start},{x},{y},{z}\n" for x, y, z in zip(*texts, strict=False))
 
     def _chunks(self, cells: list[Cell], replicates: int) -> Iterator[tuple[int, int]]:
         step = max(1, CHUNK // sum(cell.rows for cell in cells))

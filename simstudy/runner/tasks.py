@@ -41,6 +41,8 @@ class Task:
     """The fits that it builds on: None for one that must be fitted again."""
     batch: int = 1
     """How many estimates may be scored in one pass over the test points."""
+    portray: bool = False
+    """Keep a portrait of each estimate. Under the cell's `portrait_key`, a task does no more."""
     careful: bool = False
     """Announce every step, so that a crash or a hang can be laid at one unit's door."""
 
