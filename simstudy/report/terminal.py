@@ -1,6 +1,7 @@
 """The few lines of plain text that end a run."""
 
 import textwrap
+from dataclasses import replace
 
 from simstudy.report import text, troubles
 from simstudy.report.analysis import Analysis
@@ -18,7 +19,7 @@ def digest(analysis: Analysis) -> str:
     tables = [table for table in gather("terminal", [], sections, analysis) if table.rows]
     claims = [f.claim for f in gather("findings", [], sections, analysis) if f.warning]
     claims += [finding.claim for finding in troubles.findings(analysis)]
-    blocks = map(_block, tables or [_risks(analysis)])
+    blocks = map(_block, [*map(_keeping_bold, tables)] or [_risks(analysis)])
     return "\n".join(["\n\n".join(blocks), *map(_wrapped, claims)]).translate(_ASCII)
 
 
@@ -27,6 +28,12 @@ def _risks(analysis: Analysis) -> Exhibit:
     table = risk_table(analysis, analysis.risks)
     too_large = len(table.rows) > _ROWS or len(_lines(table)[0]) > _WIDTH
     return overall_table(analysis) if too_large and analysis.standings else table
+
+
+def _keeping_bold(table: Exhibit) -> Exhibit:
+    """Move to the end, where they are cut, only rows without a bold entry."""
+    order = sorted(range(len(table.rows)), key=lambda i: not any(e.bold for e in table.rows[i]))
+    return replace(table, rows=[table.rows[i] for i in sorted(order[:_ROWS]) + order[_ROWS:]])
 
 
 def _block(table: Exhibit) -> str:

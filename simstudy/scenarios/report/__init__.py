@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 
 LEADS = True
 COLUMNS = ("truth", "estimate", "lower", "upper")
-OMITS = ("simstudy.report.figures.boxes",)
+OMITS = ("simstudy.report.figures.boxes", "simstudy.report.figures.convergence")
 
 
 def findings(analysis: Analysis) -> Iterator[Finding]:

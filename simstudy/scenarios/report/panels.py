@@ -35,17 +35,14 @@ def figures(subject: Subject, performance: Performance) -> Iterator[Drawing]:
 
 
 def _power_curves(subject: Subject, performance: Performance) -> Iterator[Drawing]:
-    """Rejection rates against each swept option along which a type I error turns into power."""
-    rejection, results = performance.measures["rejection"], subject.results
-    under_null = np.isfinite(rejection.nominal).any(axis=1)
-    if not under_null.any():
+    """Rejection rates against each swept option of three or more values, if a null ever holds."""
+    rejection = performance.measures["rejection"]
+    if np.isnan(size := np.fmax.reduce(rejection.nominal, axis=None)):
         return
-    size = np.nanmax(rejection.nominal)
     quantity = cuts.Quantity("rejection", rejection.label, rejection.interval, size)
-    swept = [results.targets[key[0]].swept for key in results.setting_keys]
+    swept = [target.swept for target in subject.results.targets.values()]
     for option in dict.fromkeys(name for options in swept for name in options):
-        values = np.array([repr(options.get(option)) for options in swept])
-        if len(set(values)) > max(2, len(set(values[under_null]))):
+        if len({repr(options[option]) for options in swept if option in options}) > 2:
             yield from cuts.along(subject, quantity, f"target.{option}")
 
 
@@ -70,8 +67,8 @@ def _figure(
         axes.set_yticks(range(len(settings)) if i == 0 else [], labels if i == 0 else [])
         axes.tick_params("y", length=0)
         axes.spines["left"].set_visible(False)
-        for row in range(0, len(settings), 2):
-            axes.axhspan(row - 0.5, row + 0.5, color="#f1f1f1", lw=0, zorder=-1)
+        rules = np.arange(len(settings)) - 0.5
+        axes.hlines(rules, 0, 1, "#dddddd", lw=0.5, transform=axes.get_yaxis_transform(), zorder=-1)
         _panel(axes, subject, measure, settings)
     caption = ["Bars are 95% intervals for Monte Carlo error, and grey lines nominal values."]
     caption += ["That of the model SE is the empirical SE."] * (shown[0].name == "model_se")
