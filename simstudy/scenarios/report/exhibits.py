@@ -23,7 +23,8 @@ _COMPARED = ("bias", "empirical_se", "mse", "coverage", "interval_length", "type
 def by_group(performance: Performance) -> Iterator[Exhibit]:
     verdicts = judge(performance)
     for name, group in GROUPS.items():
-        if not (shown := performance.shown(group, slice(None))):
+        shown = [performance.measures[x] for x in group]
+        if not (shown := [measure for measure in shown if np.isfinite(measure.fits).any()]):
             continue
         caption = [_ERRORS, *(meaning(performance, measure) for measure in shown)]
         if any((verdicts[x] == 1).any() for x in group if x in verdicts):

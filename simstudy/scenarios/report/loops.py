@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from functools import partial
-from itertools import islice
 
 import numpy as np
 import pandas as pd
@@ -20,10 +19,9 @@ _DASHES = ["-", (0, (4, 1.5)), (0, (1, 1)), (0, (5, 1.2, 1, 1.2))]
 
 
 def figures(subject: Subject, performance: Performance) -> Iterator[Drawing]:
-    for estimand in islice(performance.estimands, subject.limit):
+    for estimand in performance.estimands[: subject.limit]:
         factors = performance.varying(estimand.settings)
-        shown = performance.shown(_SHOWN, estimand.settings)
-        shown = [x for x in shown if np.isfinite(x.value[estimand.settings]).any()]
+        shown = performance.drawn(_SHOWN, estimand.settings)
         if len(factors.columns) > 1 and shown:
             yield partial(_figure, subject, estimand, factors, shown)
 

@@ -1,7 +1,9 @@
 """Each measure with its interval, by setting and method, against its nominal value."""
 
+import math
 from collections.abc import Iterator
 from functools import partial
+from itertools import product
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -11,26 +13,33 @@ from simstudy.report.figures import cuts, scales
 from simstudy.report.figures.sheet import GREY, WIDTH, Drawing, Plot, Sheet, shortened, text_width
 from simstudy.report.figures.subject import Subject
 from simstudy.scenarios.report.exhibits import meaning
-from simstudy.scenarios.report.performance import GROUPS, Estimand, Measured, Performance
+from simstudy.scenarios.report.performance import GROUPS, Measured, Performance
 
 _POINTS = 72
 """The most in one panel."""
+_SETTINGS_PER_PROBLEM = 4
 _GAP = 0.17
 
 
 def figures(subject: Subject, performance: Performance) -> Iterator[Drawing]:
-    most = max(1, _POINTS // len(subject.looks))
-    for estimand in performance.estimands[: subject.limit]:
+    estimands = performance.estimands[: subject.limit]
+    most = math.ceil(_SETTINGS_PER_PROBLEM * subject.limit / len(estimands))
+    for estimand in estimands:
         if len(estimand.settings) > most:
             subject.omissions.append(
                 f"Measures{estimand.words} are drawn with their intervals for the first {most} of "
                 f"{len(estimand.settings):,} settings."
             )
-        for name, group in GROUPS.items():
-            settings = estimand.settings[:most]
-            shown = performance.shown(group, settings)
-            if shown := [x for x in shown if np.isfinite(x.value[settings]).any()]:
-                yield partial(_figure, subject, performance, estimand, settings, name, shown)
+        rows = list(zip(estimand.settings, performance.names(estimand.settings), strict=True))[
+            :most
+        ]
+        each = _POINTS // len(subject.looks)
+        for (name, group), start in product(GROUPS.items(), range(0, len(rows), each)):
+            page = dict(rows[start : start + each])
+            if shown := performance.drawn(group, list(page)):
+                stem = name + estimand.suffix + f"_{start // each + 1}" * bool(start)
+                title = name.capitalize() + estimand.words
+                yield partial(_figure, subject, performance, page, shown, stem, title)
     yield from _power_curves(subject, performance)
 
 
@@ -49,12 +58,12 @@ def _power_curves(subject: Subject, performance: Performance) -> Iterator[Drawin
 def _figure(
     subject: Subject,
     performance: Performance,
-    estimand: Estimand,
-    settings: list[int],
-    name: str,
+    page: dict[int, str],
     shown: list[Measured],
+    name: str,
+    title: str,
 ) -> Plot:
-    labels = [shortened(label, 2.1) for label in performance.names(settings)]
+    settings, labels = list(page), [shortened(label, 2.1) for label in page.values()]
     left = text_width(labels) + 0.1
     pitch = min((WIDTH - left) / len(shown), 3)
     height = max(0.6, len(settings) * (0.1 + 0.075 * len(subject.looks)))
@@ -73,8 +82,7 @@ def _figure(
     caption = ["Bars are 95% intervals for Monte Carlo error, and grey lines nominal values."]
     caption += ["That of the model SE is the empirical SE."] * (shown[0].name == "model_se")
     caption += filter(None, (meaning(performance, measure) for measure in shown))
-    title = name.capitalize() + estimand.words
-    return sheet.finish("Performance", name + estimand.suffix, title, " ".join(caption))
+    return sheet.finish("Performance", name, title, " ".join(caption))
 
 
 def _panel(axes: Axes, subject: Subject, measure: Measured, settings: list[int]) -> None:

@@ -129,10 +129,10 @@ class Performance:
         rows = self.results.rows_of(setting, method)
         return rows[self.results.errors["selected"].to_numpy()[rows]]
 
-    def shown(self, names: Iterable[str], settings: Sequence[int] | slice) -> list[Measured]:
-        """Those of these measures that some method has in these settings."""
+    def drawn(self, names: Iterable[str], settings: Sequence[int]) -> list[Measured]:
+        """Those of these measures that have a finite value in these settings."""
         found = (self.measures[name] for name in names)
-        return [measure for measure in found if not np.isnan(measure.fits[settings]).all()]
+        return [measure for measure in found if np.isfinite(measure.value[settings]).any()]
 
     @cached_property
     def factors(self) -> pd.DataFrame:
