@@ -13,8 +13,17 @@ if TYPE_CHECKING:
     from pandas import DataFrame
 
     from simstudy.config.resolve import Source
+    from simstudy.owndata.estimator import DensityEstimator
 
-__all__ = ["density", "estimator", "functional", "load", "regression", "run"]
+__all__ = ["DensityEstimator", "density", "estimator", "functional", "load", "regression", "run"]
+
+
+def __getattr__(name: str) -> Any:
+    if name != "DensityEstimator":
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    from simstudy.owndata.estimator import DensityEstimator
+
+    return DensityEstimator
 
 
 def run(

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from simstudy.errors import InputError
-from simstudy.owndata.commands import fit, predict
+from simstudy.owndata.commands import fit, predict, sample
 
 if TYPE_CHECKING:
     from simstudy.runner.folder import Folder
@@ -80,6 +80,7 @@ def main() -> None:
 
 main.add_command(fit)
 main.add_command(predict)
+main.add_command(sample)
 
 _set_option = click.option(
     "--set",

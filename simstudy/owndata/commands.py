@@ -1,7 +1,8 @@
-"""The commands `fit` and `predict`. They import their work late, so that `--help` is quick."""
+"""The commands `fit`, `predict` and `sample`. They import their work late, for a quick `--help`."""
 
 import codecs
 from collections.abc import Callable
+from dataclasses import fields
 from pathlib import Path
 from typing import Any
 
@@ -39,6 +40,13 @@ def _csv_options(command: Callable[..., None]) -> Callable[..., None]:
             metavar="LINE",
             help="The line that names the columns (0: none), if the file leaves it open.",
         ),
+        click.option(
+            "--missing",
+            type=click.Choice(["error", "drop"]),
+            default="error",
+            show_default=True,
+            help="Whether a row with a missing value is refused, or left out and counted.",
+        ),
     ]
     for option in options:
         command = option(command)
@@ -47,7 +55,15 @@ def _csv_options(command: Callable[..., None]) -> Callable[..., None]:
 
 @click.command()
 @click.argument("data", type=_FILE)
-@click.option("--method", "-m", default="lindsey", show_default=True, help="A density method.")
+@click.option(
+    "--method",
+    "-m",
+    "methods",
+    multiple=True,
+    default=["lindsey"],
+    show_default=True,
+    help="A density method. Of several, cross-validation keeps the best.",
+)
 @click.option("--output", "-o", type=_FILE, help="The model file.  [default: <DATA's stem>.model]")
 @click.option(
     "--set", "settings", multiple=True, metavar="KEY=VALUE", help="An option of the method."
@@ -69,14 +85,15 @@ def _csv_options(command: Callable[..., None]) -> Callable[..., None]:
 @click.option("--plot", type=_FILE, help="Draw the margins and pairs in this .png, .pdf or .svg.")
 @click.option("--seed", type=click.IntRange(0), default=0, help="Seeds the split and the method.")
 @_csv_options
-def fit(data: Path, header: int | None, decimal: str | None, encoding: str, **options: Any) -> None:
+def fit(data: Path, **options: Any) -> None:
     """Estimate the density of the columns of a CSV file."""
     from simstudy.owndata.actions import fit_file
     from simstudy.owndata.fitting import FitError
     from simstudy.owndata.table import Dialect
 
+    dialect = Dialect(**{field.name: options.pop(field.name) for field in fields(Dialect)})
     try:
-        fit_file(data, Dialect(header, decimal, encoding), **options)
+        fit_file(data, dialect, **options)
     except FitError as error:
         raise click.ClickException(str(error)) from error
 
@@ -86,8 +103,19 @@ def fit(data: Path, header: int | None, decimal: str | None, encoding: str, **op
 @click.argument("points", type=_FILE)
 @_csv_options
 def predict(model: Path, points: Path, **dialect: Any) -> None:
-    """Print a fitted model's density at the rows of a CSV file."""
+    """Print a fitted model's density and its logarithm at the rows of a CSV file."""
     from simstudy.owndata.actions import predict_file
     from simstudy.owndata.table import Dialect
 
     predict_file(model, points, Dialect(**dialect))
+
+
+@click.command()
+@click.argument("model", type=_FILE)
+@click.option("--rows", "-n", type=click.IntRange(0, 10**9), required=True, help="How many.")
+@click.option("--seed", type=click.IntRange(0), default=0, show_default=True, help="Seeds them.")
+def sample(model: Path, rows: int, seed: int) -> None:
+    """Print draws from a fitted model, as CSV."""
+    from simstudy.owndata.actions import sample_file
+
+    sample_file(model, rows, seed)

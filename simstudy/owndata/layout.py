@@ -30,7 +30,7 @@ class Layout:
 
 def split(lines: Iterable[str], delimiter: str) -> Iterator[Row]:
     if delimiter == " ":
-        lines = (line.strip() for line in lines)
+        lines = (line.replace("\t", " ").strip() for line in lines)
     elif delimiter == ONE_COLUMN:  # so that a blank line has no cell, and differs from ""
         lines = ("" if line.isspace() else line for line in lines)
     reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
@@ -48,7 +48,11 @@ def clean_name(cell: str) -> str:
 def find_layout(lines: Sequence[str], header: int | None) -> Layout:
     """Judge from a file's first lines. `header` is the header's line, or 0 for none, if known."""
     splits = {mark: _filled_rows(lines, mark) for mark in (*DELIMITERS, ONE_COLUMN)}
-    delimiter = max(DELIMITERS, key=lambda mark: _digits_in_columns(splits[mark]))
+    # Spaces also stand between words, so they count only if no other mark sets all numbers apart.
+    parted = any(_parts_all_numbers(splits[mark]) for mark in DELIMITERS[:-1])
+    delimiter = max(
+        DELIMITERS[:-1] if parted else DELIMITERS, key=lambda mark: _digits_in_columns(splits[mark])
+    )
     if _has_one_column(splits[ONE_COLUMN], splits[delimiter], header):
         delimiter = ONE_COLUMN
     rows = splits[delimiter]
@@ -63,6 +67,9 @@ def find_layout(lines: Sequence[str], header: int | None) -> Layout:
         return Layout(delimiter, [f"x{j + 1}" for j in range(width)], line, notes)
     names = [clean_name(cell) for cell in cells[: _width(cells)]]
     names[0] = names[0].removeprefix("# ")  # as numpy.savetxt writes a header
+    data = [cells for number, cells in rows if number > line]
+    if _has_row_names(data, len(names)):
+        names.insert(0, "")
     return Layout(delimiter, names, line, notes)
 
 
@@ -94,6 +101,27 @@ def _digits_in_columns(rows: Sequence[Row]) -> tuple[int, int]:
     return sum(len(number) for cells in divided for number in _numbers(cells)), len(divided)
 
 
+def _parts_all_numbers(rows: Sequence[Row]) -> bool:
+    """Whether a delimiter finds numbers in most rows, and leaves no cell with several of them."""
+    divided = [cells for _, cells in rows if len(cells) > 1 and _numbers(cells)]
+    return 2 * len(divided) > len(rows) and not any(
+        len(_numbers(cell.split())) > 1 and not _has_words(cell.split())
+        for _, cells in rows
+        for cell in cells
+    )
+
+
+def _has_row_names(data: Sequence[Sequence[str]], names: int) -> bool:
+    """R's write.table begins each row with a label of its own, which the header does not name."""
+    labels = {cells[0].strip() for cells in data}
+    return (
+        len(labels) == len(data) > 0
+        and all(_width(cells) <= names + 1 <= len(cells) for cells in data)
+        and 2 * sum(_width(cells) > names for cells in data) > len(data)
+        and all(label.isdigit() or _has_words([label]) for label in labels)
+    )
+
+
 def _has_one_column(whole: Sequence[Row], divided: Sequence[Row], header: int | None) -> bool:
     """Lines such as 1,5 are one column or two; the line above them tells which."""
     if 2 * sum(len(cells) > 1 for _, cells in divided) < len(divided) and not any(
@@ -102,6 +130,9 @@ def _has_one_column(whole: Sequence[Row], divided: Sequence[Row], header: int | 
         return True
     numeric = [line for line, cells in whole if _numbers(cells)]
     if 2 * len(numeric) < len(whole) or header == 0 or not numeric:
+        return False
+    firsts = [cells[0] for line, cells in divided if line >= numeric[0]]
+    if len(firsts) > 3 and firsts == [str(k + 1) for k in range(len(firsts))]:  # R's row names
         return False
     above = [cells for line, cells in divided if line < numeric[0] and not _numbers(cells)]
     return bool(above) and len(above[-1]) == 1
@@ -136,6 +167,8 @@ def _header_row(rows: Sequence[Row], width: int) -> Row:
         )
     if worded:
         return worded[-1]
+    if _is_short_header(rows, start, width):
+        return rows[start - 1]
     # The data begin with the first row that holds any number or missing value and no word.
     line, cells = next(row for k, row in enumerate(rows) if k == start or not _has_words(row[1]))
     if _has_words(cells) or all(number.isdigit() for number in _numbers(cells)):
@@ -144,6 +177,22 @@ def _header_row(rows: Sequence[Row], width: int) -> Row:
             "columns, or --header 0 if the file has no header"
         )
     return line - 1, []
+
+
+def _is_short_header(rows: Sequence[Row], start: int, width: int) -> bool:
+    """Whether the row just above the data names them, but for row names or remarks."""
+    (line, cells), data = rows[start - 1], [cells for _, cells in rows[start:]]
+    if not start or line != rows[start][0] - 1 or _numbers(cells) or not _has_words(cells):
+        return False
+    names = _width(cells)
+    if _has_row_names(data, names) or not any(_numbers(row[names : names + 1]) for row in data):
+        return True
+    if 1 < names == width - 1:
+        raise InputError(
+            f"line {line} has {names} names for {width} columns; name each column, or delete "
+            "the line if it is a title"
+        )
+    return False
 
 
 def _has_words(cells: Sequence[str]) -> bool:

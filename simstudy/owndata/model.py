@@ -8,16 +8,18 @@ from typing import Any, BinaryIO
 
 import numpy as np
 from numpy.lib.npyio import NpzFile
+from numpy.random import Generator
 
 from simstudy.arrays import as_points, nest, part
 from simstudy.contracts import Array, State
+from simstudy.densities.methods.draws import draw_inside, log_density
 from simstudy.errors import InputError
+from simstudy.owndata.format1 import Format1
 from simstudy.owndata.layout import clean_name
-from simstudy.owndata.methods import Choice
-from simstudy.owndata.support import Support
+from simstudy.owndata.methods import NamedMethod
 from simstudy.owndata.table import match_column
 
-FORMAT = 1
+FORMAT = 2
 KIND = "simstudy model"
 MAX_BYTES = 2**32
 BLOCK = 2**16
@@ -25,14 +27,15 @@ BLOCK = 2**16
 
 @dataclass(frozen=True, eq=False)
 class Model:
-    """f(x) = g(u(x))+ u'(x) / mass, for an estimate g on the unit cube."""
+    """A density of named columns: nowhere negative, and of mass 1 on its support."""
 
     columns: list[str]
-    support: Support
-    choice: Choice
+    choice: NamedMethod
     estimate: Any
-    mass: float
-    """The integral of g+ over the cube."""
+    box: Array
+    """Shape (2, d): the ends of the support."""
+    overhang: Array
+    """Shape (2, d): half a step where a column counts steps from a bound, and otherwise 0."""
 
     def log_pdf(self, x: Any) -> Array:
         """Map points (n, d) to log densities (n,). A data frame's columns are found by name."""
@@ -40,20 +43,23 @@ class Model:
             names = [clean_name(str(name)) for name in x.columns]
             x = x[[x.columns[match_column(name, names)] for name in self.columns]]
         x = as_points(x, len(self.columns))
-        logs = np.full(len(x), -np.inf)
-        for start in range(0, len(x), BLOCK):
-            rows = start + np.flatnonzero(self.support.contains(x[start : start + BLOCK]))
-            u, log_jacobian = self.support.to_cube(x[rows])
-            with np.errstate(divide="ignore"):
-                logs[rows] = np.log(self.cube_pdf(u)) + log_jacobian
-        return logs
+        blocks = np.split(x, range(BLOCK, len(x), BLOCK))
+        return np.concatenate([log_density(self.estimate, block) for block in blocks])
 
     def pdf(self, x: Any) -> Array:
         """Map points (n, d) to densities (n,) in the data's units."""
         return np.exp(self.log_pdf(x))
 
-    def cube_pdf(self, u: Array) -> Array:
-        return np.maximum(self.estimate.pdf(u), 0, dtype=np.float64) / self.mass
+    def sample(self, n: int, rng: Generator | int | None = None) -> Array:
+        """Draw n rows, shape (n, d). A column that counts from a bound is rounded to its steps."""
+        if n < 0:
+            raise ValueError(f"the number of draws cannot be negative, but is {n}")
+        x = draw_inside(self.estimate, self.box, n, np.random.default_rng(rng))
+        bounds = self.box + [[1], [-1]] * self.overhang
+        for side, j in np.argwhere(self.overhang):
+            end, step = bounds[side, j], 2 * self.overhang[side, j]
+            x[:, j] = (end + step * np.round((x[:, j] - end) / step)).clip(*bounds[:, j])
+        return x
 
     def write(self, file: BinaryIO) -> None:
         """Write a NumPy .npz archive: a header in JSON, and plain arrays."""
@@ -63,11 +69,9 @@ class Model:
             "columns": self.columns,
             "method": self.choice.name,
             "options": self.choice.options,
-            "core": self.support.core.tolist(),
-            "tails": self.support.tails.tolist(),
-            "mass": self.mass,
         }
         arrays: dict[str, Any] = nest("estimate", self.estimate.dump())
+        arrays |= {"box": self.box, "overhang": self.overhang}
         text = np.array(json.dumps(header, sort_keys=True).encode())
         np.savez(file, allow_pickle=False, header=text, **arrays)
 
@@ -82,7 +86,7 @@ def load_model(path: Path | str) -> Model:
                     f"this model has format {header['format']}, and this simstudy reads up to "
                     f"format {FORMAT}; upgrade simstudy"
                 )
-            return _assemble(header, part("estimate", dict(archive)))
+            return _assemble(header, dict(archive))
     except InputError as error:
         problem = str(error)
     except OSError as error:
@@ -114,9 +118,14 @@ def _header(archive: Any) -> dict[str, Any]:
 
 def _assemble(header: dict[str, Any], state: State) -> Model:
     # The options are kept as a record only: a later release may have renamed them.
-    choice = Choice(header["method"], header["options"], Choice.named(header["method"]).method)
-    support = Support(np.array(header["core"], float), np.array(header["tails"], float))
-    estimate = choice.method.restore(state)
-    model = Model(header["columns"], support, choice, estimate, float(header["mass"]))
-    model.log_pdf(support.core)  # fails here, and not in use, if the parts do not fit together
+    method = NamedMethod.build(header["method"]).method
+    choice = NamedMethod(header["method"], header["options"], method)
+    estimate = method.restore(part("estimate", state))
+    if header["format"] == 1:
+        core, tails = (np.array(header[name], float) for name in ("core", "tails"))
+        estimate = Format1(estimate, core, tails, float(header["mass"]))
+        state = {"box": estimate.box, "overhang": np.zeros_like(core)}
+    model = Model(header["columns"], choice, estimate, state["box"], state["overhang"])
+    # This fails here, and not in use, if the parts do not fit together.
+    model.log_pdf(model.overhang.clip(*model.box))
     return model

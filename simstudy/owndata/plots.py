@@ -4,45 +4,22 @@ from typing import Any
 
 import numpy as np
 from matplotlib.figure import Figure
-from numpy.random import Generator
 from scipy.ndimage import gaussian_filter
 
 from simstudy.contracts import Array
+from simstudy.densities.methods.draws import draw_inside
 from simstudy.owndata.model import Model
 
 MAX_COLUMNS = 12
-CHAINS = 2048
-STEPS = 600
+DRAWS = 2**17
 DATA, FIT = "#9aa5b1", "#c2410c"
-
-
-def draw_from(model: Model, x: Array, rng: Generator) -> Array:
-    """Draw from the model, of which only the density is known, by Metropolis chains in the cube.
-
-    The chains start at data. Each step moves one coordinate, by a length that is itself random on
-    a logarithmic scale, so that both narrow ridges and distant modes are within reach.
-    """
-    u = model.support.to_cube(x[rng.integers(len(x), size=CHAINS)])[0]
-    u = np.clip(u, 1e-9, 1 - 1e-9)
-    density, kept = model.cube_pdf(u), []
-    for step in range(STEPS):
-        moved, j = u.copy(), step % u.shape[1]
-        moved[:, j] += rng.standard_normal(CHAINS) * 10 ** rng.uniform(-1.5, 0, CHAINS)
-        moved[:, j] = np.clip(moved[:, j] % 1, 1e-9, 1 - 1e-9)
-        proposed = model.cube_pdf(moved)
-        accept = rng.random(CHAINS) * density < proposed
-        u[accept], density[accept] = moved[accept], proposed[accept]
-        if step >= STEPS // 3 and step % 4 == 0:
-            kept.append(u[density > 0])
-    return model.support.from_cube(np.concatenate(kept))
 
 
 def pair_plot(model: Model, x: Array) -> Figure:
     """Margins on the diagonal, and below it contours that enclose 50%, 80% and 95% of each pair."""
-    draws = draw_from(model, x, np.random.default_rng(0))
+    draws = draw_inside(model.estimate, model.box, DRAWS, np.random.default_rng(0))
     count = min(len(model.columns), MAX_COLUMNS)
-    margin = 0.1 * np.ptp(x, axis=0)
-    ranges = np.clip([x.min(axis=0) - margin, x.max(axis=0) + margin], *model.support.limits).T
+    ranges = _ranges(x).clip(*model.box).T
     side = max(5, 2 * count)
     figure = Figure(figsize=(side, side), layout="constrained")
     grid = figure.add_gridspec(count, count)
@@ -64,9 +41,18 @@ def pair_plot(model: Model, x: Array) -> Figure:
     return figure
 
 
+def _ranges(x: Array) -> Array:
+    """The axes' ends (2, d): around the data, but for those far out in a heavy tail."""
+    low, high = np.quantile(x, [0.05, 0.95], axis=0)
+    ends = np.clip([x.min(axis=0), x.max(axis=0)], 2 * low - high, 2 * high - low)
+    ends = np.where(low < high, ends, [x.min(axis=0), x.max(axis=0)])
+    return ends + [[-0.1], [0.1]] * (ends[1] - ends[0])
+
+
 def _margin(axes: Any, data: Array, draws: Array, span: tuple[float, float]) -> None:
     bins = int(np.clip(2 * len(data) ** (1 / 3), 8, 60))
-    axes.hist(data, bins, range=span, density=True, color=DATA)
+    weights = np.full(len(data), bins / (len(data) * (span[1] - span[0])))
+    axes.hist(data, bins, range=span, weights=weights, color=DATA)
     counts, edges = np.histogram(draws, 80, span)
     density = gaussian_filter(counts / (len(draws) * np.diff(edges)), 0.7)  # evens out the draws
     axes.plot(_centres(edges), density, color=FIT)

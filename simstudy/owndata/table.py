@@ -2,9 +2,10 @@
 
 import csv
 import io
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-from itertools import islice
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from itertools import islice, zip_longest
 from pathlib import Path
 from typing import BinaryIO, TextIO
 
@@ -19,6 +20,8 @@ MAX_BYTES = 2**30
 MAX_LINE = 2**20
 HEAD_LINES = 200
 CHUNK_CELLS = 2**12
+_QUANTITY = re.compile(r"[^\w\s]{0,2}\s?\d[\d.,]*\s?[^\d\s]{0,3}")
+"""A number with a sign or a unit, such as 12 kg, 45% or <0.5: data, and no remark."""
 
 
 @dataclass(frozen=True)
@@ -28,10 +31,11 @@ class Dialect:
     header: int | None = None
     decimal: str | None = None
     encoding: str = "utf-8-sig"
+    missing: str = "error"
 
 
 @dataclass(frozen=True)
-class Table:
+class Data:
     names: list[str]
     values: Array
     """Finite numbers, shape (rows, columns)."""
@@ -40,10 +44,44 @@ class Table:
     notes: list[str]
 
 
+@dataclass
+class _Column:
+    """What the cells of one column have held so far."""
+
+    blocks: list[Array] = field(default_factory=list)
+    """The numbers, with NaN for any other cell."""
+    numbers: int = 0
+    """Cells that hold a number, even a spoilt one."""
+    words: int = 0
+    gap: tuple[int, str] | None = None
+    """The first missing value, with its line."""
+    fault: tuple[int, str] | None = None
+    """The first other cell that is no finite number."""
+
+    def add(self, lines: Sequence[int], cells: Sequence[str], mark: str) -> None:
+        self.blocks.append(numerals.parse(cells, mark))
+        others = np.flatnonzero(~np.isfinite(self.blocks[-1])).tolist()
+        self.numbers += len(cells) - len(others)
+        for i in others:
+            cell = cells[i].strip()
+            if cell.lower() in numerals.MISSING:
+                self.gap = self.gap or (lines[i], cell)
+                continue
+            self.fault = self.fault or (lines[i], cell)
+            if _QUANTITY.fullmatch(cell) or numerals.decimal_marks(cell):
+                self.numbers += 1
+            else:
+                self.words += 1
+
+    @property
+    def is_numeric(self) -> bool:
+        return self.numbers >= max(self.words, 1)
+
+
 def read_table(
     path: Path, columns: Sequence[str] | None = None, dialect: Dialect | None = None
-) -> Table:
-    """Read the named columns, or else all of them."""
+) -> Data:
+    """Read the named columns, or else all that hold numbers."""
     dialect = dialect or Dialect()
     try:
         return _Reader(_contents(path), dialect).read(columns)
@@ -59,16 +97,17 @@ def read_table(
     raise InputError(f"{path}: {problem}")
 
 
-def write_table(stream: BinaryIO, names: Sequence[str], values: Array) -> None:
+def write_table(stream: BinaryIO, names: Sequence[str], blocks: Iterable[Array]) -> None:
     """Write UTF-8 CSV whose numbers read back exactly, and whose names no spreadsheet runs."""
     header = [f"'{name}" if name.startswith(("=", "+", "-", "@")) else name for name in names]
     text = io.StringIO()
     csv.writer(text, lineterminator="\n").writerow(header)
     stream.write(text.getvalue().encode())
     line = b",".join([b"%r"] * len(names)) + b"\n"
-    for start in range(0, len(values), 4096):
-        block = values[start : start + 4096]
-        stream.write(line * len(block) % tuple(block.ravel().tolist()))
+    for values in blocks:
+        for start in range(0, len(values), 4096):
+            block = values[start : start + 4096]
+            stream.write(line * len(block) % tuple(block.ravel().tolist()))
 
 
 def _contents(path: Path) -> bytes:
@@ -97,7 +136,6 @@ def match_column(name: str, names: Sequence[str]) -> int:
 class _Reader:
     def __init__(self, data: bytes, dialect: Dialect) -> None:
         self.data, self.dialect = data, dialect
-        self.blank_rows, self.first_blank = 0, 0
         self.layout: Layout = find_layout(self._head(), dialect.header)
         self.notes = list(self.layout.notes)
 
@@ -115,87 +153,102 @@ class _Reader:
             size += len(line)
         return lines
 
-    def _rows(self) -> Iterator[Row]:
-        """The rows of data, each with a cell for every name."""
-        width, after_blanks, self.blank_rows = len(self.layout.names), 0, 0
-        for line, cells in split(self._text(), self.layout.delimiter):
-            if line <= self.layout.header_line:
-                continue
-            # A lone "" is how pandas writes a missing value in a table of one column.
-            if is_blank(cells) and not (width == 1 and cells == [""]):
-                after_blanks += 1
-                self.first_blank = self.first_blank or line
-                continue
-            if len(cells) != width and (len(cells) < width or not is_blank(cells[width:])):
-                raise InputError(
-                    f"line {line} has {len(cells)} cell(s) where the table has {width} column(s): "
-                    f"it begins {_quoted(cells[0])}"
-                )
-            self.blank_rows = after_blanks
-            yield line, cells
+    def _chunks(self) -> Iterator[list[Row]]:
+        """The rows below the header, some thousand cells at a time."""
+        rows = split(self._text(), self.layout.delimiter)
+        while chunk := list(islice(rows, 1 + CHUNK_CELLS // len(self.layout.names))):
+            yield [row for row in chunk if row[0] > self.layout.header_line]
 
-    def read(self, columns: Sequence[str] | None) -> Table:
+    def read(self, wanted: Sequence[str] | None) -> Data:
         names = self.layout.names
-        chosen = [match_column(name, names) for name in columns or filter(None, names)]
+        chosen = [match_column(name, names) for name in wanted or filter(None, names)]
         if len(set(chosen)) < len(chosen):
             raise InputError("a column was asked for twice")
-        self._note_left_out([j for j in range(len(names)) if j not in chosen], bool(columns))
         mark = self.dialect.decimal or self._decimal_mark(chosen)
-        values, lines = (mark == "." and self._plain(chosen)) or self._cell_by_cell(chosen, mark)
-        # Adding 0 turns -0 into 0, so that both give the same model.
-        return Table([names[j] for j in chosen], values + 0.0, lines, self.notes)
-
-    def _plain(self, chosen: Sequence[int]) -> tuple[Array, Array] | None:
-        """Values and their lines, many times faster, if every line is full of plain numbers."""
-        first, delimiter = self.layout.header_line, self.layout.delimiter
-        lines = np.arange(first, sum(1 for _ in self._text())) + 1
-        if next(self._rows(), None) is None:
-            return None
-        try:
-            values = np.loadtxt(
-                self._text(), delimiter=delimiter, comments=None, skiprows=first, ndmin=2
+        columns, lines = self._parse(mark)
+        if not wanted and any(columns[j].is_numeric for j in chosen):
+            chosen = [j for j in chosen if columns[j].is_numeric]
+        self._note_left_out(columns, chosen, bool(wanted))
+        if faults := [text for j in chosen if (text := self._fault(names[j], columns[j], mark))]:
+            more = [f"and {len(faults) - 5} more columns"] if len(faults) > 5 else []
+            raise InputError("\n  ".join(faults[:5] + more))
+        values = np.column_stack([np.concatenate(columns[j].blocks) for j in chosen])
+        if (gaps := np.isnan(values).any(axis=1)).any():
+            self.notes.append(
+                f"left out {gaps.sum()} of {len(gaps)} row(s) for missing values, "
+                f"the first on line {lines[gaps][0]}"
             )
-        except ValueError:
-            return None
-        if values.shape != (len(lines), len(self.layout.names)) or not np.isfinite(values).all():
-            return None
-        return values[:, chosen], lines
+            values, lines = values[~gaps], lines[~gaps]
+        values += 0.0  # turns -0 into 0, so that both give the same model
+        return Data([names[j] for j in chosen], values, lines, self.notes)
 
-    def _cell_by_cell(self, chosen: Sequence[int], mark: str) -> tuple[Array, Array]:
-        rows, blocks, lines = self._rows(), [], []
-        while chunk := list(islice(rows, 1 + CHUNK_CELLS // len(self.layout.names))):
-            cells = [[row[j] for _, row in chunk] for j in chosen]
-            block = np.column_stack([numerals.parse(column, mark) for column in cells])
-            if not np.isfinite(block).all():
-                raise InputError(self._faults(chunk, chosen, np.isfinite(block), mark))
-            blocks.append(block)
-            lines.append([line for line, _ in chunk])
-        if not blocks:
+    def _parse(self, mark: str) -> tuple[list[_Column], Array]:
+        """Every column, and the line of each row. A row may lack remarks, or have unnamed ones."""
+        width = len(self.layout.names)
+        columns, lines = [_Column() for _ in range(width)], []
+        blanks, remarks, shortest = [], [], (0, [""] * width)
+        for chunk in self._chunks():
+            odd = [row for row in chunk if len(row[1]) != width or not row[1][0].strip()]
+            for line, cells in odd:
+                extra = [cell for cell in cells[width:] if cell.strip()]
+                # A lone "" is how pandas writes a missing value in a table of one column.
+                if is_blank(cells) and not (width == 1 and cells == [""]):
+                    blanks.append(line)
+                elif extra and numerals.decimal_marks(extra[0]):
+                    raise InputError(self._ragged(line, cells))
+                elif extra:
+                    remarks.append(line)
+                elif len(cells) < len(shortest[1]):
+                    shortest = line, cells
+            skipped = set(blanks[-len(chunk) :])
+            if rows := [row for row in chunk if row[0] not in skipped]:
+                numbers, table = zip(*rows, strict=True)
+                lines.append(np.array(numbers))
+                # The first, full row pads the others.
+                by_column = zip_longest([""] * width, *table, fillvalue="")
+                for column, texts in zip(columns, by_column, strict=False):
+                    column.add(numbers, texts[1:], mark)
+        if not lines:
             raise InputError("the file has a header but no rows of numbers")
-        if self.blank_rows:
-            note = f"skipped {self.blank_rows} blank row(s), the first on line {self.first_blank}"
-            if len(self.layout.names) == 1:
-                note += "; in a table of one column, these may be missing values"
-            self.notes.append(note)
-        return np.concatenate(blocks), np.concatenate(lines)
+        if any(column.is_numeric for column in columns[len(shortest[1]) :]):
+            raise InputError(self._ragged(*shortest))
+        if inner := [line for line in blanks if line < lines[-1][-1]]:
+            doubt = "; in a table of one column, these may be missing values" * (width == 1)
+            self.notes.append(
+                f"skipped {len(inner)} blank row(s), the first on line {inner[0]}{doubt}"
+            )
+        if remarks:
+            self.notes.append(f"left out text after the last column, first on line {remarks[0]}")
+        return columns, np.concatenate(lines)
 
-    def _note_left_out(self, others: list[int], selected: bool) -> None:
+    def _ragged(self, line: int, cells: Sequence[str]) -> str:
+        return (
+            f"line {line} has {len(cells)} cell(s) where the table has "
+            f"{len(self.layout.names)} column(s): it begins {_quoted(cells[0])}"
+        )
+
+    def _note_left_out(self, columns: list[_Column], chosen: list[int], selected: bool) -> None:
         names = self.layout.names
+        others = [j for j in range(len(names)) if j not in chosen]
         if named := [f"'{names[j]}'" for j in others if names[j]]:
-            self.notes.append(f"left out the column(s) {', '.join(named)}")
+            reason = "" if selected else ", which hold text or nothing"
+            self.notes.append(f"left out the column(s) {', '.join(named)}{reason}")
         for j in others:
-            if names[j] or not any(cells[j].strip() for _, cells in self._rows()):
+            if names[j] or not columns[j].numbers + columns[j].words:
                 continue
-            if not selected and j > 0:
-                raise InputError(f"column {j + 1} has no name; name it, or choose with --columns")
             # pandas and R write their row labels as a first column without a name.
+            if not selected and j > 0 and columns[j].is_numeric:
+                raise InputError(f"column {j + 1} has no name; name it, or choose with --columns")
             self.notes.append(f"left out column {j + 1}, which has no name")
 
     def _decimal_mark(self, chosen: Sequence[int]) -> str:
         """Go by the first cell that only one mark can explain, or else by the delimiter."""
         doubtful: dict[str, tuple[int, str]] = {}
-        for line, cells in self._rows():
-            for cell in (cells[j] for j in chosen if "." in cells[j] or "," in cells[j]):
+        for line, cells in (row for chunk in self._chunks() for row in chunk):
+            if "." not in (text := "".join(cells)) and "," not in text:
+                continue
+            texts = (cells[j] for j in chosen if j < len(cells))
+            for cell in (cell for cell in texts if "." in cell or "," in cell):
                 marks = numerals.decimal_marks(cell)
                 if len(marks) == 1:
                     return marks[0]
@@ -209,30 +262,24 @@ class _Reader:
             )
         return usual
 
-    def _faults(self, rows: Sequence[Row], chosen: Sequence[int], good: Array, mark: str) -> str:
-        """Name the first bad cell of each column that has one."""
-        faults = []
-        for j, column in zip(chosen, good.T, strict=True):
-            if column.all():
-                continue
-            line, cells = rows[column.argmin()]
-            cell, where = cells[j].strip(), f"column '{self.layout.names[j]}'"
-            if cell.lower() in numerals.MISSING:
-                what = f"a missing value ({_quoted(cell)})" if cell else "an empty cell"
-                faults.append(f"{where} has {what} on line {line}; fill it in or delete the row")
-            elif numerals.decimal_marks(cell) and mark not in numerals.decimal_marks(cell):
-                faults.append(
-                    f"{where} has {_quoted(cell)} on line {line}, but the decimal mark is '{mark}'"
-                )
-            elif column.any():
-                faults.append(f"{where} has {_quoted(cell)} on line {line}: not a finite number")
-            else:
-                faults.append(
-                    f"{where} holds text ({_quoted(cell)} on line {line}); make it plain numbers, "
-                    "or fit only other columns with --columns"
-                )
-        more = [f"and {len(faults) - 5} more columns"] if len(faults) > 5 else []
-        return "\n  ".join(faults[:5] + more)
+    def _fault(self, name: str, column: _Column, mark: str) -> str | None:
+        """Name a column's first bad cell."""
+        if column.fault:
+            line, cell = column.fault
+            what = f"column '{name}' has {_quoted(cell)} on line {line}"
+            if numerals.decimal_marks(cell) and mark not in numerals.decimal_marks(cell):
+                return f"{what}, but the decimal mark is '{mark}'"
+            if any(np.isfinite(block).any() for block in column.blocks):
+                return f"{what}: not a finite number"
+            return (
+                f"column '{name}' holds text ({_quoted(cell)} on line {line}); make it plain "
+                "numbers, or fit only other columns with --columns"
+            )
+        if column.gap and self.dialect.missing != "drop":
+            line, cell = column.gap
+            what = f"a missing value ({_quoted(cell)})" if cell else "an empty cell"
+            return f"column '{name}' has {what} on line {line}; fill it in, or give --missing drop"
+        return None
 
 
 def _quoted(cell: str) -> str:

@@ -3,6 +3,15 @@ import pytest
 from click.testing import CliRunner
 
 from simstudy.cli import main
+from simstudy.densities.methods import BUILTIN
+
+
+@pytest.fixture(params=BUILTIN)
+def method(request):
+    """The name of each built-in method that is installed."""
+    if request.param == "vine":
+        pytest.importorskip("pyvinecopulib")
+    return request.param
 
 
 @pytest.fixture

@@ -1,16 +1,16 @@
 import io
 import re
+from functools import partial
 from pathlib import Path
+from xml.etree import ElementTree
 
 import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
-from scipy.stats import multivariate_normal
+from scipy.stats import kstest, multivariate_normal
 
-from simstudy.densities.methods import BUILTIN
 from simstudy.owndata.model import load_model
-from simstudy.owndata.plots import draw_from
 
 TRUTH = multivariate_normal([170, 70], [[100, 60], [60, 144]])
 QUICK = {name: "--set networks=3 --set epochs=60 --set budget=1e4" for name in ("SD", "FD")}
@@ -24,15 +24,21 @@ def held_out(result):
     return float(re.search(r"Held-out log-likelihood: (\S+) per row", result.stdout)[1])
 
 
-@pytest.mark.parametrize("method", BUILTIN)
 def test_every_method_gives_a_density_in_the_datas_units(cli, people, save, method):
     cli(f"fit people.csv --method {method.lower()} --output m --holdout 0 {QUICK.get(method, '')}")
     grid = np.stack(np.meshgrid(np.arange(90, 250), np.arange(-20, 160)), axis=-1).reshape(-1, 2)
     save("grid.csv", grid)
 
-    density = predicted(cli("predict m grid.csv"))["density"].to_numpy()
+    density, logs = predicted(cli("predict m grid.csv")).to_numpy()[:, 2:].T
+    draws = predicted(cli("sample m -n 4000"))
 
-    assert density.min() >= 0
+    assert density.min() > 0
+    assert_allclose(np.log(density), logs, 1e-9)
+    assert list(draws) == ["height", "mass"]
+    for j, name in enumerate(draws):
+        cells = np.unique(grid[:, j])
+        cdf = np.bincount(grid[:, j] - cells[0], density).cumsum()
+        assert kstest(draws[name], partial(np.interp, xp=cells + 0.5, fp=cdf)).pvalue > 1e-3
     assert density.sum() == pytest.approx(1, abs=0.02)
     # In L1, a flat estimate is 1.3 away; SD, with few and noisy responses, is the weakest.
     assert abs(density - TRUTH.pdf(grid)).sum() < (0.9 if method in QUICK else 0.35)
@@ -47,8 +53,8 @@ def test_the_default_is_lindsey_and_its_held_out_likelihood_is_near_the_truths(c
 
 def test_held_out_rows_are_not_in_the_fit_that_scores_them(cli, people):
     result = cli("fit people.csv -m KDE --set bandwidth=1e-5")
-    assert "-inf, as 80 of 80 rows have density 0" in result.stdout
-    assert load_model("people.model").pdf(people).min() > 0
+    assert held_out(result) < -TRUTH.entropy() - 5
+    assert load_model("people.model").log_pdf(people).min() > 0
 
 
 @pytest.mark.parametrize("method", ["lindsey", "KDE", "FD", "boundary-kde"])
@@ -74,14 +80,16 @@ def test_points_outside_the_support_get_0(cli, people):
     result = cli("predict people.model new.csv")
     assert (predicted(result)["density"] > 0).tolist() == [True, False, False, False, True]
     assert people[:, 1].max() < 120
-    assert "3 row(s) lie outside" in result.stderr
+    assert np.isfinite(predicted(result)["log_density"]).tolist() == [1, 0, 0, 1, 1]
+    assert "2 row(s) lie outside" in result.stderr
+    assert "1 row(s) is beyond the range of a float" in result.stderr
 
 
 def test_predict_matches_columns_by_name(cli, people):
     cli("fit people.csv -m KDE")
     Path("new.csv").write_text("who;Mass;height\nann;65,5;172\n")
     table = predicted(cli("predict people.model new.csv"))
-    assert list(table) == ["height", "mass", "density"]
+    assert list(table) == ["height", "mass", "density", "log_density"]
     assert table["density"][0] == pytest.approx(load_model("people.model").pdf([[172, 65.5]])[0])
     assert table["density"][0] > 0
 
@@ -92,7 +100,7 @@ def test_predict_matches_columns_by_name(cli, people):
 def test_a_data_column_called_density_keeps_apart_from_the_estimate(cli, people, save):
     save("wine.csv", people, "density,sugar")
     cli("fit wine.csv -m KDE --columns density")
-    assert list(predicted(cli("predict wine.model wine.csv"))) == ["density (data)", "density"]
+    assert list(predicted(cli("predict wine.model wine.csv")))[:2] == ["density (data)", "density"]
 
 
 @pytest.mark.parametrize("method", ["lindsey", "KDE", "boundary-kde", "gaussian-mixture"])
@@ -103,12 +111,69 @@ def test_rounded_and_tied_rows_give_no_spikes(cli, people, save, method):
     assert held_out(result) == pytest.approx(-TRUTH.entropy(), abs=0.4)
 
 
-def test_an_atom_and_a_wild_outlier_are_pointed_out(cli, people, save):
-    people[:100, 0], people[0, 1] = 170, 9999
+def test_an_atom_is_pointed_out(cli, people, save):
+    people[:100, 0] = 170
     save("odd.csv", people)
     notes = cli("fit odd.csv -m KDE").stderr
     assert "100 rows of column 'height' are exactly 170" in notes
-    assert "90% of column 'mass' lies in under 5%" in notes
+
+
+def test_methods_are_compared_on_the_same_rows_and_the_best_is_kept(cli, people):
+    result = cli("fit people.csv -m KDE -m gaussian-mixture --set bandwidth=0.06")
+    kept, other = (re.findall(r"-?\d+\.\d+", line) for line in result.stdout.splitlines()[4:6])
+    (best, error), (worse, _, gap, gap_error) = map(float, kept), map(float, other)
+
+    assert "400 rows:\n  gaussian-mixture" in result.stdout
+    assert best == pytest.approx(-TRUTH.entropy(), abs=3 * error)
+    assert gap == pytest.approx(best - worse, abs=2e-4)
+    assert gap > 3 * gap_error
+    cli("fit people.csv -m gaussian-mixture -o alone.model")
+    assert Path("people.model").read_bytes() == Path("alone.model").read_bytes()
+
+
+def test_draws_follow_the_seed(cli, people):
+    cli("fit people.csv -m KDE")
+    first, again, other = (cli(f"sample people.model -n 3 --seed {s}").stdout for s in (1, 1, 2))
+    assert first == again != other
+    assert len(first.splitlines()) == 4
+    assert cli("sample people.model -n 0").stdout == "height,mass\n"
+
+
+def test_missing_drop_fits_the_complete_rows(cli, people):
+    Path("gaps.csv").write_text(Path("people.csv").read_text() + "170,\nNA,60\n")
+    assert "--missing drop" in cli("fit gaps.csv -m KDE", 2).stderr
+    assert "2 of 402 row(s)" in cli("fit gaps.csv -m KDE --missing drop").stderr
+    cli("fit people.csv -m KDE")
+    assert Path("gaps.model").read_bytes() == Path("people.model").read_bytes()
+
+
+EXTRA = {
+    "a running number": ("n", lambda x: np.random.default_rng(0).permutation(len(x)) + 1001),
+    "an ID": ("patient_id", lambda x: np.random.default_rng(0).integers(10**6, size=len(x))),
+    "other units": ("feet", lambda x: x[:, 0] / 30.48),
+    "other units, rounded": ("pounds", lambda x: (x[:, 1] * 2.2046 + 32).round()),
+    "a total": ("total", lambda x: x.sum(axis=1).round(2)),
+    "a logarithm": ("log", lambda x: np.log(x[:, 1]).round(3)),
+}
+
+
+@pytest.mark.parametrize("kind", EXTRA)
+def test_a_column_that_adds_nothing_is_left_out_unless_it_is_asked_for(cli, people, save, kind):
+    name, column = EXTRA[kind]
+    save("more.csv", np.column_stack([people, column(people)]), f"height,mass,{name}")
+    assert f"left out column '{name}'" in cli("fit more.csv -m KDE --holdout 0").stderr
+    cli("fit people.csv -m KDE --holdout 0")
+    assert Path("more.model").read_bytes() == Path("people.model").read_bytes()
+    cli(f"fit more.csv -m KDE --holdout 0 --columns height,{name}")
+    assert load_model("more.model").columns == ["height", name]
+
+
+def test_close_relatives_and_sorted_whole_numbers_stay(cli, people, save):
+    rng = np.random.default_rng(1)
+    prices = np.sort(rng.choice(10**5, 400, replace=False))
+    again = people[:, 0] + rng.normal(0, 0.1, 400)
+    save("close.csv", np.column_stack([people, again, prices]), "height,mass,again,paid")
+    assert "left out" not in cli("fit close.csv -m KDE --holdout 0").stderr
 
 
 @pytest.mark.parametrize(
@@ -130,11 +195,15 @@ def test_an_atom_and_a_wild_outlier_are_pointed_out(cli, people, save):
         ("people.csv --output people.csv", "exists, and is not a model"),
         ("people.csv --output nowhere/m", "folder does not exist"),
         ("people.csv --plot people.csv", "must end in"),
+        ("people.csv --plot thesis.pdf", "thesis.pdf exists"),
+        ("people.csv -m KDE -m FD --holdout 0", "cannot be 0"),
+        ("people.csv -m KDE -m FD --set bandwith=1", "bandwidth"),
     ],
 )
 def test_bad_input_exits_2_and_writes_nothing(cli, people, save, arguments, message):
     save("constant.csv", people * [1, 0] + 3)
     save("few.csv", people[:9])
+    Path("thesis.pdf").write_text("%PDF-1.7")
     before = {path: path.read_bytes() for path in Path().iterdir()}
 
     assert re.search(message, cli(f"fit {arguments}", 2).stderr)
@@ -147,8 +216,11 @@ def test_the_plot_shows_names_as_text(cli, people, save):
     assert r"$\bad{$" in Path("odd.svg").read_text()
 
 
-def test_the_plotted_draws_follow_the_model_and_not_their_start(cli, people):
-    cli("fit people.csv -m gaussian-mixture --holdout 0")
-    draws = draw_from(load_model("people.model"), people[:1], np.random.default_rng(0))
-    assert_allclose(draws.mean(axis=0), people.mean(axis=0), atol=0.5)
-    assert_allclose(np.cov(draws.T), np.cov(people.T), rtol=0.1)
+def test_a_plot_replaces_an_earlier_one_but_not_an_edited_one(cli, people):
+    line = "fit people.csv -m KDE --holdout 0 --columns mass --plot p.svg"
+    cli(line)
+    cli(line)
+    ElementTree.parse("p.svg")
+    Path("p.svg").write_text(edited := Path("p.svg").read_text().replace("mass", "Mass (kg)"))
+    cli(line, 2)
+    assert Path("p.svg").read_text() == edited

@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 
-from simstudy.densities.methods import BUILTIN
+from simstudy.arrays import inside
 from simstudy.owndata.model import load_model
 
 KEPT = Path(__file__).with_name("format1")
@@ -22,7 +22,6 @@ def rewritten(**changes):
         np.savez(file, **arrays | {"header": np.array(json.dumps(header).encode())})
 
 
-@pytest.mark.parametrize("method", BUILTIN)
 def test_models_of_format_1_still_predict_the_same(cli, method):
     """These files stand for users' models. They are never made again."""
     expected = pd.read_csv(KEPT / "densities.csv")
@@ -30,6 +29,16 @@ def test_models_of_format_1_still_predict_the_same(cli, method):
     actual = pd.read_csv(io.StringIO(result.stdout))["density"]
     # Networks compute in float32, which rounds differently on other processors.
     assert_allclose(actual, expected[method], rtol=1e-4 if method in ("SD", "FD") else 1e-9)
+
+
+@pytest.mark.parametrize("name", ["KDE", "FD"])
+def test_a_model_of_format_1_gives_draws_from_its_density(name):
+    model = load_model(KEPT / f"{name}.model")
+    rng = np.random.default_rng(0)
+    draws = model.sample(2000, rng)
+    ends = np.quantile(draws, [0.1, 0.8], axis=0)
+    mass = model.pdf(rng.uniform(*ends, (20_000, 3))).mean() * np.ptp(ends, axis=0).prod()
+    assert inside(draws, ends).mean() == pytest.approx(mass, abs=0.035)  # 3 standard errors
 
 
 def test_the_columns_of_a_data_frame_are_found_by_name():
@@ -40,9 +49,9 @@ def test_the_columns_of_a_data_frame_are_found_by_name():
 
 
 def test_a_newer_format_is_refused_and_not_overwritten(cli, people):
-    rewritten(format=2)
+    rewritten(format=3)
     before = Path("changed.model").read_bytes()
-    assert "format 2" in cli("predict changed.model people.csv", 2).stderr
+    assert "format 3" in cli("predict changed.model people.csv", 2).stderr
     cli("fit people.csv -m KDE -o changed.model", 2)
     assert Path("changed.model").read_bytes() == before
 

@@ -38,6 +38,15 @@ SAME = {
     "trailing delimiters": CLEAN.replace("\n", ",\n"),
     "starts in the second column": "," + CLEAN.replace("\n", "\n,"),
     "row labels": ",a,b\n0,1.5,-2\n1,1234.25,4\n2,5,0.125\n",
+    "R's row names": '"a" "b"\n"1" 1.5 -2\n"2" 1234.25 4\n"3" 5 0.125\n',
+    "R's row names, in words": "a\tb\nMazda RX4\t1.5\t-2\nFiat 128\t1234.25\t4\nVolvo\t5\t0.125\n",
+    "R's row names and a factor": "a,b,kind\n1,1.5,-2,x\n2,1234.25,4,x\n3,5,0.125,y\n",
+    "spaces and tabs": "a \tb\n1.5 -2\n1234.25\t4\n5 \t 0.125\n",
+    "remarks": "a,b,note\n1.5,-2,\n1234.25,4,see 20240101123456 and 99999999\n5,0.125\n",
+    "remarks without a name": "a,b\n1.5,-2,fine\n1234.25,4,odd\n5,0.125,fine\n",
+    "one remark without a name": "a b\n1.5 -2\n1234.25 4 check this one\n5 0.125\n",
+    "dates first": "day,a,b\n2024-01-01,1.5,-2\n2024-01-02,1234.25,4\n2024-01-03,5,0.125\n",
+    "an empty column": "a,c,b\n1.5,,-2\n1234.25,NA,4\n5,,0.125\n",
     "numpy's header": "# " + CLEAN,
 }
 
@@ -47,7 +56,9 @@ REFUSED = {
     "a,b\nNA,NA\n3,1\n4,5\n": "column 'a' has a missing value .* on line 2",
     "a,b\n1,x\n3,1\n4,5\n": "column 'b' has 'x' on line 2",
     "a,b\n1,2\n3,1e999\n": "column 'b' has '1e999' on line 3",
-    "a,kind\n1,cat\n2,dog\n": "column 'kind' holds text",
+    "a,b\n1,5 kg\n2,7 kg\n": "column 'b' holds text",
+    "a,b\n1,<0.5\n2,<0.5\n3,0.7\n": "column 'b' has '<0.5' on line 2",
+    "a,b\n1.5,2,3\n2.5,4,5\n": "line 1 has 2 names for 3 columns",
     "a,b\n1,2\n3\n4,5\n": "line 3 has 1 cell",
     "a,b\n1,2\n3,4,5\n4,5\n": "line 3 has 3 cell",
     "a,b\n1,2\n3,4\nTotal,6\n": "'Total' on line 4",
@@ -100,6 +111,19 @@ def test_a_blank_line_in_one_column_is_named_as_a_possible_missing_value(read):
     assert "2 blank row(s), the first on line 3; in a table of one column" in found.notes[0]
 
 
+def test_rs_row_names_are_not_the_thousands_of_one_column(read):
+    found = read('"x"\n"1" 170\n"2" 165\n"3" 181\n"4" 159\n')
+    assert (found.names, found.values.ravel().tolist()) == (["x"], [170, 165, 181, 159])
+
+
+def test_incomplete_rows_can_be_dropped_and_are_counted(read):
+    found = read("a,b,c\n1,2,\n3,NA,x\n,5,y\n6,7,\n", missing="drop")
+    assert (found.values.tolist(), found.lines.tolist()) == ([[1, 2], [6, 7]], [2, 5])
+    assert "2 of 4 row(s) for missing values, the first on line 3" in found.notes[-1]
+    with pytest.raises(InputError, match="'x' on line 3"):
+        read("a,b\n1,2\n3,x\n4,5\n", missing="drop")
+
+
 def test_two_columns_of_integers_are_not_one_with_decimal_commas(read):
     assert read("a,b\n1,5\n3,25\n").values.tolist() == [[1, 5], [3, 25]]
 
@@ -136,13 +160,12 @@ def test_numbers_survive_writing_and_reading_across_chunks(read, monkeypatch):
     rng = np.random.default_rng(0)
     values = rng.normal(size=(5000, 2)) * 10.0 ** rng.integers(-30, 30, (5000, 2))
     stream = io.BytesIO()
-    write_table(stream, ["=cmd()", 'a, "b"'], values)
+    write_table(stream, ["=cmd()", 'a, "b"'], [values])
     text = stream.getvalue().decode()
 
     assert read(text).names == ["'=cmd()", 'a, "b"']
-    for found in read(text), read(text + "\n"):  # a blank line rules out the fast way
-        assert_array_equal(found.values, values)
-        assert_array_equal(found.lines, np.arange(2, 5002))
+    assert_array_equal(read(text).values, values)
+    assert_array_equal(read(text).lines, np.arange(2, 5002))
     with pytest.raises(InputError, match="line 5002"):
         read(text + "1,\n")
 

@@ -57,6 +57,10 @@ class DensityMethod(Supported):
         self.demand(x.shape[1], len(x))
         return self.fit_through(self.map_of(x), x, np.random.default_rng(rng))
 
+    def fit_density(self, x: Array, rng: Generator) -> Any:
+        """Fit an estimate that has mass 1 on the support, with `log_pdf` and `sample`."""
+        return self.fit(x, rng)
+
     def map_of(self, x: Array) -> CubeMap | None:
         """The map that is fitted to a sample; None if the method takes the sample as it is."""
         box = self.support_of(x)
@@ -78,8 +82,8 @@ class DensityMethod(Supported):
         """Rebuild an estimate from its `dump()`."""
         if "map.box" not in state:
             return self.restore_mapped(state)
-        estimate = self.restore_mapped(part("mapped", state))
-        return Mapped(estimate, CubeMap.restore(part("map", state)), state["floor"].item())
+        estimate, cube = self.restore_mapped(part("mapped", state)), part("map", state)
+        return Mapped(estimate, CubeMap.restore(cube), *state["constants"].tolist())
 
     def restore_mapped(self, state: State) -> Any:
         """Rebuild what `fit_mapped` returned."""

@@ -28,6 +28,9 @@ def best_on_grid(x: Array, kernel: Kernel, grid: Array) -> int | None:
     """
     parts = np.array_split(np.arange(len(x)), min(FOLDS, len(x)))
     folds = np.repeat(np.arange(len(parts)), [len(part) for part in parts])
+    _, first, rows = np.unique(x, axis=0, return_index=True, return_inverse=True)
+    if len(np.unique(folds[first])) > 1:
+        folds = folds[first][rows.ravel()]  # a row's copies would otherwise vouch for it
     logs = log_kernel_sums(x, x, kernel, grid, folds)
     if not np.isfinite(logs).any():
         return None

@@ -47,6 +47,15 @@ class KernelEstimate:
             return metropolis(self, reach, n, rng)
         return rng.choice(self.data, n) + h * self.kernel.sample(n, d, rng)
 
+    def mass_in(self, box: Array) -> float | None:
+        """The mass in a box that holds the sample; None if negative lobes make that unknown."""
+        if self.kernel.order > 1:
+            return None
+        if np.isinf(box).all():
+            return 1.0
+        centres = self.data[:: 1 + len(self.data) // 20_000]  # enough for 0.5%
+        return float(self.kernel.mass_in_box(centres, box, self.bandwidth).mean())
+
     def dump(self) -> State:
         return {
             "sample": self.data,

@@ -3,9 +3,11 @@
 from collections.abc import Callable, Mapping
 from typing import Annotated, Any, ClassVar, Literal, Self
 
+from numpy.random import Generator
 from pydantic import Field, PrivateAttr, model_validator
 
 from simstudy.contracts import Array, Scalar
+from simstudy.densities.cube import CubeMap
 from simstudy.densities.methods.base import DensityMethod
 from simstudy.densities.methods.calibration import CrossValidation
 from simstudy.densities.methods.kernels import Kernel, Shape
@@ -32,6 +34,12 @@ class KernelMethod(DensityMethod):
     def _kernel_exists(self) -> Self:
         Kernel(self.kernel, self.order)
         return self
+
+    def fit_density(self, x: Array, rng: Generator) -> Any:
+        """Always through the map, so that any bandwidth is in the cube's units."""
+        self.demand(x.shape[1], len(x))
+        cube = CubeMap.fit(x, self.support_of(x), self.open_ends)
+        return self.fit_through(cube, x, rng).normalised()
 
     def calibrator(self) -> CrossValidation | None:
         if self.bandwidth == "calibrated" and self.calibration == "fresh":

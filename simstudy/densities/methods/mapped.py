@@ -18,7 +18,7 @@ FLOOR_POINTS = 0.05
 
 @dataclass(frozen=True, eq=False)
 class Mapped:
-    """f(x) = (1 - floor) g(u(x))+ u'(x) + floor r(x) on the support, and 0 outside it.
+    """f(x) = (1 - floor) g(u(x))+ u'(x) / mass + floor r(x) on the support, and 0 outside it.
 
     r is the density that the closed map makes uniform. It keeps f positive however far out x lies.
     """
@@ -27,6 +27,7 @@ class Mapped:
     """g."""
     cube: CubeMap
     floor: float
+    mass: float = 1.0
 
     @classmethod
     def around(cls, estimate: Any, cube: CubeMap, sample_size: int) -> Self:
@@ -43,7 +44,7 @@ class Mapped:
         u, log_slopes = self.cube.to_cube(x[rows])
         u = u.clip(-1e100, 1e100)  # an open end may overflow
         logs[rows] = log_slopes.sum(axis=1) + np.logaddexp(
-            math.log1p(-self.floor) + log_density(self.estimate, u),
+            math.log((1 - self.floor) / self.mass) + log_density(self.estimate, u),
             math.log(self.floor) + self.cube.log_uniform(u),
         )
         return logs
@@ -56,10 +57,26 @@ class Mapped:
         """Draw n points, shape (n, d)."""
         x = self.cube.from_cube(draw_inside(self.estimate, self.cube.image, n, rng))
         rows = np.flatnonzero(rng.random(n) < self.floor)
-        closed = replace(self.cube, open_ends=False)
-        x[rows] = closed.from_cube(rng.random((len(rows), x.shape[1])))
+        x[rows] = self._closed.from_cube(rng.random((len(rows), x.shape[1])))
         return x
 
+    def normalised(self) -> Self:
+        """Scale g+ to mass 1 on the support: by its own `mass_in`, or else by a Sobol rule."""
+        mass = getattr(self.estimate, "mass_in", lambda box: None)(self.cube.image)
+        if mass is None:
+            from scipy.stats import qmc
+
+            points = qmc.Sobol(self.cube.box.shape[1], seed=0).random_base2(17)
+            u = self.cube.to_cube(self._closed.from_cube(points))[0]
+            mass = np.exp(log_density(self.estimate, u) - self.cube.log_uniform(u)).mean()
+        if not 0 < mass < math.inf:
+            raise ArithmeticError("the estimate is nowhere positive; try another method")
+        return replace(self, mass=float(mass))
+
+    @property
+    def _closed(self) -> CubeMap:
+        return replace(self.cube, open_ends=False)
+
     def dump(self) -> State:
-        own: State = {"floor": np.array(self.floor)}
+        own: State = {"constants": np.array([self.floor, self.mass])}
         return own | nest("map", self.cube.dump()) | nest("mapped", self.estimate.dump())

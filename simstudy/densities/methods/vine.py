@@ -27,6 +27,9 @@ class VineEstimate:
         self.text = text
         self.model: Any = Vinedist.from_json(text)
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return VineEstimate, (self.text,)
+
     @property
     def diagnostics(self) -> dict[str, Scalar]:
         return {"trees": int(self.model.vinecop.trunc_lvl)}

@@ -20,6 +20,8 @@ every_method = pytest.mark.parametrize("name", BUILTIN)
 
 
 def method(name):
+    if name == "vine":
+        pytest.importorskip("pyvinecopulib")
     return simstudy.estimator(name, **QUICK.get(name, {}))
 
 
