@@ -184,7 +184,7 @@ def _parse_bounds(text: str) -> tuple[str | None, tuple[float, float]]:
 
 
 def _signed(image: bytes) -> bytes:
-    """Append the image's digest. Readers of PNG and PDF pass over it, and in SVG it is a comment."""
+    """Append the image's digest. Readers of PNG and PDF pass over it; in SVG it is a comment."""
     return image + f"\n<!-- simstudy fit {hashlib.sha256(image).hexdigest()[:16]} -->\n".encode()
 
 

@@ -68,7 +68,9 @@ class Observations:
         rows, counts = without_copies(x)
         self.copies = len(x) - len(rows)
         self.ties = [Ties.of(column) for column in rows.T]
-        counted = [[*map(ties.counts_from, ends)] for ties, ends in zip(self.ties, bounds.T, strict=True)]
+        counted = [
+            [*map(ties.counts_from, ends)] for ties, ends in zip(self.ties, bounds.T, strict=True)
+        ]
         # A count at a bound owns a whole step, as every other count does.
         self.overhang = np.transpose(counted) * [ties.step / 2 for ties in self.ties]
         self.box = bounds + [[-1], [1]] * self.overhang
@@ -96,7 +98,7 @@ class Observations:
             if is_atom(ties.counts)[top] and step < 2e-3 * span:
                 yield (
                     f"{ties.counts[top]} rows of column '{name}' are exactly "
-                    f"{ties.values[top]:g}; such an atom has no density, and inflates the likelihood"
+                    f"{ties.values[top]:g}; such an atom has no density, and inflates the score"
                 )
 
     def fit(self, choice: NamedMethod) -> Model:

@@ -70,12 +70,13 @@ def test_steps_that_grow_with_the_value_leave_no_spikes():
     [(stats.poisson(1), 1, None), (stats.geom(0.3, -1), 1, None), (stats.binom(5, 0.7), 0.2, 1)],
 )
 def test_a_count_at_a_bound_gets_its_probability(method, law, unit, high):
-    fitted = fit(law.rvs(2000, random_state=0) * unit, method, (0, high))
-    counts = np.arange(6)
-    assert_allclose(density(fitted, counts * unit) * unit, law.pmf(counts), atol=0.04)
+    x, counts = law.rvs(2000, random_state=0), np.arange(6)
+    shares = np.bincount(x)[counts] / len(x)
+    fitted = fit(x * unit, method, (0, high))
+    assert_allclose(density(fitted, counts * unit) * unit, shares, atol=0.035)
     draws = fitted.sample(4000, 0)[:, 0] / unit
     assert draws.min() == 0
-    assert_allclose([np.isclose(draws, k).mean() for k in counts], law.pmf(counts), atol=0.04)
+    assert_allclose([np.isclose(draws, k).mean() for k in counts], shares, atol=0.04)
 
 
 def test_a_finely_rounded_measurement_keeps_its_bound():

@@ -11,13 +11,14 @@ the faces. Z = mean_i prod_j g_j(X_ij), with g_j(c) the integral of phi_j(x - c)
 
 import math
 from dataclasses import dataclass
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 from numpy.random import Generator
 from scipy.interpolate import CubicSpline
 from scipy.optimize import minimize
-from scipy.special import erf
+from scipy.spatial.distance import cdist
+from scipy.special import erf, ndtr, ndtri, softmax
 
 from simstudy.arrays import as_points, inside_cube
 from simstudy.contracts import Array, Scalar, State
@@ -27,6 +28,8 @@ HELD_OUT = 4096
 """The most points at which the leave-one-out likelihood is taken; each still meets all others."""
 WIDEST = 10.0
 """A kernel this wide is flat on [0, 1]."""
+SCANNED = 256
+"""As many points show whether the likelihood has further maxima."""
 _NODES, _WEIGHTS = np.polynomial.legendre.leggauss(48)
 
 
@@ -47,17 +50,64 @@ class BoundaryEstimate:
         """The bandwidths' geometric mean."""
         return {"bandwidth": float(np.exp(np.log(self.bandwidths).mean()))}
 
-    def pdf(self, x: Array) -> Array:
-        """Map points (n, d) to estimated densities (n,), which are 0 outside the cube."""
+    def log_pdf(self, x: Array) -> Array:
+        """Map points (n, d) to log densities (n,), which are -inf outside the cube only."""
         x, h = as_points(x, len(self.bandwidths)), self.bandwidths
-        inside = inside_cube(x)
-        sums = Pairs(self.data / h, x[inside] / h).gaussian()[0]
-        density = np.zeros(len(x))
-        density[inside] = sums / _kernel_integral(x[inside], h).prod(axis=1)
-        return density / (self.mass * len(self.data))
+        logs, inside = np.full(len(x), -np.inf), inside_cube(x)
+        logs[inside] = _log_sums(self.data / h, x[inside] / h)[0]
+        logs[inside] -= np.log(_kernel_integral(x[inside], h)).sum(axis=1)
+        return logs - math.log(self.mass * len(self.data))
+
+    def pdf(self, x: Array) -> Array:
+        return np.exp(self.log_pdf(x))
+
+    def sample(self, n: int, rng: Generator) -> Array:
+        """Draw n points: a term by its mass, and then each coordinate by rejection.
+
+        A normal draw that is cut to [0, 1] is kept with probability m(0) / m(x), at least 1/2.
+        """
+        masses = softmax(_log_term_masses(self.data, self.bandwidths).sum(axis=1))
+        centres = rng.choice(self.data, n, p=masses)
+        x = np.empty_like(centres)
+        for j, h in enumerate(self.bandwidths):
+            left, least = np.arange(n), _kernel_integral(np.zeros(1), h)
+            while len(left):
+                c = centres[left, j]
+                shares = rng.uniform(ndtr(-c / h), ndtr((1 - c) / h))
+                x[left, j] = y = (c + h * ndtri(shares)).clip(0, 1)
+                left = left[rng.random(len(left)) * _kernel_integral(y, h) > least]
+        return x
 
     def dump(self) -> State:
         return {"sample": self.data, "bandwidths": self.bandwidths, "mass": np.array(self.mass)}
+
+
+def _log_sums(
+    sample: Array, points: Array, labels: tuple[Array, Array] | None = None, moments: bool = False
+) -> tuple[Array, Array]:
+    """log sum_i exp(-|X_i - x|^2 / 2) at m points, without the pairs that have equal labels.
+
+    With `moments`, also the means (d, m) of (X_ij - x_j)^2, weighted by those terms.
+    """
+    sums = Pairs(sample, points, labels).gaussian(moments)
+    far = np.flatnonzero(sums[0] < 1e-250)
+    sums[0, far] = 1
+    logs, means = np.log(sums[0]), sums[1:] / sums[0]
+    # Far from all of the sample, as every point is in many dimensions, the terms underflow.
+    size = 1 + 2**20 // len(sample)
+    for start in range(0, len(far), size):
+        rows = far[start : start + size]
+        x = points[rows]
+        exponents = cdist(x, sample, "sqeuclidean") / -2
+        if labels:
+            exponents[labels[1][rows, None] == labels[0]] = -np.inf
+        top = exponents.max(axis=1, keepdims=True)
+        terms = np.exp((exponents - top).clip(min=-100))
+        totals = terms.sum(axis=1, keepdims=True)
+        logs[rows] = (top + np.log(totals))[:, 0]
+        if moments:
+            means[:, rows] = ((terms @ sample**2 - 2 * x * (terms @ sample)) / totals + x**2).T
+    return logs, means
 
 
 def _kernel_integral(x: Array, h: Array | float) -> Array:
@@ -86,6 +136,9 @@ def likeliest_bandwidths(x: Array, rng: Generator) -> Array:
 
     Ties would drive bandwidths to 0. So a row is left out together with its copies, and no
     bandwidth falls under half the usual gap between its coordinate's distinct values.
+
+    The search climbs from Scott's rule. Clustered points give the likelihood several maxima, so
+    it climbs again from any multiple of that rule at which a scan finds a rival peak.
     """
     n, d = x.shape
     distinct, labels = np.unique(x, axis=0, return_inverse=True)
@@ -94,16 +147,32 @@ def likeliest_bandwidths(x: Array, rng: Generator) -> Array:
     held = rng.permutation(n)[:HELD_OUT]
     least = np.array([_resolution(column) / 2 for column in x.T])
     scott = np.clip(x.std(axis=0) * n ** (-1 / (d + 4)), least, WIDEST)
-    best = minimize(
-        leave_one_out_loss,
-        np.log(scott),
-        args=(x, labels.ravel(), held),
-        jac=True,
-        method="L-BFGS-B",
-        bounds=[(math.log(h), math.log(WIDEST)) for h in least],
-        options={"ftol": 1e-5, "gtol": 1e-3, "maxiter": 50},
+    labels, limits = labels.ravel(), np.log([least, np.full(d, WIDEST)])
+
+    def climb(start: Array) -> Any:
+        return minimize(
+            leave_one_out_loss,
+            start,
+            args=(x, labels, held),
+            jac=True,
+            method="L-BFGS-B",
+            bounds=limits.T,
+            options={"ftol": 1e-5, "gtol": 1e-3, "maxiter": 50},
+        )
+
+    fits = [climb(np.log(scott))]
+    offsets = limits - np.log(scott)
+    scan = (np.log(scott) + np.arange(offsets[0].min(), offsets[1].min(), 0.5)[:, None]).clip(
+        *limits
     )
-    return np.exp(best.x)
+    found, *losses = (
+        leave_one_out_loss(log_h, x, labels, held[:SCANNED], gradient=False)[0]
+        for log_h in (fits[0].x, *scan)
+    )
+    padded = np.r_[np.inf, losses, np.inf]
+    peaks = (losses < np.minimum(padded[:-2], padded[2:])) & (np.array(losses) < found + 0.1)
+    fits += [climb(start) for start in scan[peaks] if abs(start - fits[0].x).max() > 0.5]
+    return np.exp(min(fits, key=lambda fit: fit.fun).x)
 
 
 def _resolution(column: Array) -> float:
@@ -111,22 +180,26 @@ def _resolution(column: Array) -> float:
     return max(float(np.median(gaps)), 2e-6) if len(gaps) else 2e-3
 
 
-def leave_one_out_loss(log_h: Array, x: Array, labels: Array, held: Array) -> tuple[float, Array]:
+def leave_one_out_loss(
+    log_h: Array, x: Array, labels: Array, held: Array, gradient: bool = True
+) -> tuple[float, Array]:
     """Minus the mean of log f at x[held], up to a constant, and its gradient in log h.
 
     The estimate at a point leaves out the rows that have the point's label.
     """
     h = np.exp(log_h)
-    sums = Pairs(x / h, x[held] / h, (labels, labels[held])).gaussian(moments=True)
-    total = sums[0] + 1e-280  # a far outlier's sum may be exactly 0
+    logs, moments = _log_sums(x / h, x[held] / h, (labels, labels[held]), gradient)
 
     def normalisers(h: Array) -> tuple[Array, Array]:
         return np.log(_kernel_integral(x[held], h)).mean(axis=0), _log_term_masses(x, h)
 
+    integrals, masses = normalisers(h)
+    weights = np.exp(masses.sum(axis=1))
+    loss = float(integrals.sum() + np.log(weights.mean()) - logs.mean())
+    if not gradient:
+        return loss, np.empty(0)
     # Column j of either normaliser depends on h_j alone, so one step gives every derivative.
     step = 1e-6
-    (integrals, masses), (next_integrals, next_masses) = normalisers(h), normalisers(h * (1 + step))
-    weights = np.exp(masses.sum(axis=1))
-    loss = integrals.sum() + np.log(weights.mean()) - np.log(total).mean()
+    next_integrals, next_masses = normalisers(h * (1 + step))
     change = next_integrals - integrals + np.average(next_masses - masses, axis=0, weights=weights)
-    return float(loss), change / step - (sums[1:] / total).mean(axis=1)
+    return loss, change / step - moments.mean(axis=1)

@@ -16,7 +16,7 @@ if TYPE_CHECKING:  # loads numba and SciPy, which checking a config must not
 class BoundaryKDE(DensityMethod):
     """Gaussian product kernel divided by its mass inside the unit cube, and scaled to mass 1."""
 
-    version: ClassVar[int] = 1
+    version: ClassVar[int] = 2
 
     bandwidth: Literal["likelihood"] | Annotated[float, Field(ge=1e-6, le=1e6, strict=True)] = (
         "likelihood"
@@ -37,7 +37,7 @@ class BoundaryKDE(DensityMethod):
         if sample_size < 2 and self.bandwidth == "likelihood":
             raise ValueError("choosing a bandwidth needs at least 2 points")
         per_point = 5e-7 + sample_size * (dimension + 10) * 3e-11
-        fit = 0.05 + 30 * min(sample_size, 4096) * per_point
+        fit = 0.05 + 0.03 * dimension + 30 * min(sample_size, 4096) * per_point
         return Demand(fit, memory=96 * sample_size * dimension, seconds_per_point=per_point)
 
     # No `dump`: a study would then store a copy of the sample.

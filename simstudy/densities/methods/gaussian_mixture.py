@@ -18,6 +18,7 @@ from simstudy.densities.methods.draws import log_positive, reject_outside
 
 Covariance = Literal["full", "tied", "diag", "spherical"]
 FEWEST_POINTS = 2
+SPARE_POINTS = 3
 PATIENCE = 3  # sizes in a row that do not improve BIC before the search ends
 MASS_DRAWS = 2**18  # a relative standard error of 0.3% where a third of the mass is inside
 BLOCK = 4096
@@ -81,7 +82,7 @@ class MixtureEstimate:
 class GaussianMixture(DensityMethod):
     """Gaussian mixture (scikit-learn) chosen by BIC and rescaled to mass 1 on the support."""
 
-    version: ClassVar[int] = 1
+    version: ClassVar[int] = 2
     open_ends: ClassVar[bool] = True
 
     max_components: int = Field(32, ge=1, le=1000)
@@ -135,23 +136,36 @@ class GaussianMixture(DensityMethod):
 
 
 def best_mixture(x: Array, most: int, forms: Iterable[Covariance], seed: int) -> Any:
-    """Return scikit-learn's mixture of least BIC, over the sizes 1, 2, ..., 8, 10, 12, 15, ..."""
+    """Return scikit-learn's mixture of least BIC, over the sizes 1, 2, ..., 8, 10, 12, 15, ...
+
+    The likelihood is unbounded where a covariance rests on too few points, so such fits are out.
+    """
     from sklearn import exceptions, mixture
 
-    fits = []
+    distinct, fits = np.unique(x, axis=0), []
     for form in sorted(forms):
         scores, size = [], 1
-        while size <= min(most, len(x) // 2):
+        while size <= min(most, max(len(distinct) // 2, 1)):
             model = mixture.GaussianMixture(size, covariance_type=form, random_state=seed)
             with warnings.catch_warnings():
                 # An unconverged fit is still a mixture, and BIC judges it like any other.
                 warnings.simplefilter("ignore", exceptions.ConvergenceWarning)
-                scores.append(model.fit(x).bic(x))
+                model.fit(x)
+            scores.append(model.bic(x) if _is_determined(model, distinct) else np.inf)
             fits.append((scores[-1], model))
             if len(scores) - np.argmin(scores) > PATIENCE:
                 break
             size += max(1, size // 4)
     return min(fits, key=lambda fit: fit[0])[1]
+
+
+def _is_determined(model: Any, points: Array) -> bool:
+    """Whether every covariance has some points more than it needs to be regular."""
+    size, dimension = model.means_.shape
+    if model.covariance_type == "tied":
+        return bool(len(points) >= size + dimension + SPARE_POINTS)
+    least = (dimension if model.covariance_type == "full" else 1) + 1 + SPARE_POINTS
+    return bool(np.bincount(model.predict(points), minlength=size).min() >= least)
 
 
 def _whiteners(model: Any) -> Array:

@@ -34,6 +34,22 @@ def test_bic_finds_the_number_of_components():
     assert GaussianMixture().fit(x, rng).diagnostics == {"components": 3}
 
 
+@pytest.mark.parametrize("shape", [(60, 20), (25, 20), (30, 8)])
+def test_a_few_normal_points_in_many_dimensions_are_one_component(shape):
+    x = np.random.default_rng(0).normal(size=shape)
+    assert GaussianMixture().fit(x, 0).diagnostics == {"components": 1}
+
+
+def test_a_normal_mixture_on_the_line_is_not_bent():
+    rng = np.random.default_rng(0)
+    x = rng.normal(0, rng.choice([1, 0.1], (1000, 1), p=[0.1, 0.9]))
+    new = np.linspace(-2, 2, 41)
+    truth = 0.1 * stats.norm.pdf(new) + 0.9 * stats.norm.pdf(new, 0, 0.1)
+    estimate = GaussianMixture(covariances=["full"]).fit(x, 0)
+    assert estimate.diagnostics == {"components": 2}
+    assert_allclose(estimate.pdf(new[:, None]), truth, rtol=0.4)
+
+
 def test_vine_adds_the_tree_that_a_gaussian_copula_needs():
     pytest.importorskip("pyvinecopulib")
     normal = stats.multivariate_normal(cov=np.full((3, 3), 0.5) + np.eye(3) / 2, seed=0)
