@@ -11,7 +11,7 @@ from simstudy.densities.methods.draws import draw_inside
 from simstudy.owndata.model import Model
 
 MAX_COLUMNS = 12
-DRAWS = 2**17
+DRAWS = 2**16
 DATA, FIT = "#9aa5b1", "#c2410c"
 
 

@@ -76,7 +76,7 @@ class Ties:
         heaped = rng.random(len(k)) < shares[k]
         low = np.maximum(column - np.where(heaped, coarse, steps[k]) / 2, ends[0])
         high = np.minimum(column + np.where(heaped, coarse, steps[k + 1]) / 2, ends[1])
-        return low + (high - low) * rng.random(len(k))
+        return low + (high - low) * _stratified(2 * k + heaped, rng)
 
     def counts_from(self, end: float) -> bool:
         """Whether the column counts steps from this bound, which is then one of its levels."""
@@ -85,6 +85,14 @@ class Ties:
         levels = (self.values - end) / self.step
         whole = np.average(abs(levels - levels.round()) < 1e-3, weights=self.counts) > 0.9
         return bool(whole and (self.step == 1 or np.average(abs(levels), weights=self.counts) < 8))
+
+
+def _stratified(groups: Array, rng: Generator) -> Array:
+    """Uniform numbers that are evenly spaced, in random order, within each group."""
+    order, sizes = np.argsort(groups + rng.random(len(groups))), np.bincount(groups)
+    ranks = np.empty(len(groups))
+    ranks[order] = np.arange(len(groups))
+    return (ranks - (sizes.cumsum() - sizes)[groups] + rng.random(len(groups))) / sizes[groups]
 
 
 def without_copies(x: Array) -> tuple[Array, Array]:

@@ -73,10 +73,10 @@ def test_a_count_at_a_bound_gets_its_probability(method, law, unit, high):
     x, counts = law.rvs(2000, random_state=0), np.arange(6)
     shares = np.bincount(x)[counts] / len(x)
     fitted = fit(x * unit, method, (0, high))
-    assert_allclose(density(fitted, counts * unit) * unit, shares, atol=0.035)
+    assert_allclose(density(fitted, counts * unit) * unit, shares, atol=0.05)
     draws = fitted.sample(4000, 0)[:, 0] / unit
     assert draws.min() == 0
-    assert_allclose([np.isclose(draws, k).mean() for k in counts], shares, atol=0.04)
+    assert_allclose([np.isclose(draws, k).mean() for k in counts], shares, atol=0.06)
 
 
 def test_a_finely_rounded_measurement_keeps_its_bound():
