@@ -12,6 +12,7 @@ import click
 
 from simstudy.errors import InputError
 from simstudy.owndata.commands import fit, predict, sample
+from simstudy.report.commands import compare, metric_option, plot, reference_option
 
 if TYPE_CHECKING:
     from simstudy.runner.folder import Folder
@@ -81,6 +82,8 @@ def main() -> None:
 main.add_command(fit)
 main.add_command(predict)
 main.add_command(sample)
+main.add_command(plot)
+main.add_command(compare)
 
 _set_option = click.option(
     "--set",
@@ -107,10 +110,10 @@ def _shard(ctx: click.Context, option: click.Parameter, text: str | None) -> tup
     return int(match[1]), int(match[2])
 
 
-def _show_results(folder: Path) -> None:
+def _show_results(folder: Path, **lead: str | None) -> None:
     from simstudy.report import terminal_table
 
-    click.echo(terminal_table(folder))
+    click.echo(terminal_table(folder, **lead))
     _warn(f"Report: {folder / 'report.html'}")
 
 
@@ -168,12 +171,14 @@ def status(folder: Path) -> None:
 
 @main.command()
 @click.argument("folder", type=_PATH, metavar="DIR")
-def report(folder: Path) -> None:
+@metric_option
+@reference_option
+def report(folder: Path, **lead: str | None) -> None:
     """Write the tables and the report from what is stored so far."""
     from simstudy.runner import outputs
 
-    outputs.report(_folder(folder))
-    _show_results(folder)
+    outputs.report(_folder(folder), **lead)
+    _show_results(folder, **lead)
 
 
 @main.command()

@@ -39,6 +39,17 @@ def digest(path: Path) -> str | None:
         return None
 
 
+def signed(image: bytes) -> bytes:
+    """Append the image's digest. Readers of PNG and PDF pass over it; in SVG it is a comment."""
+    return image + f"\n<!-- simstudy {hashlib.sha256(image).hexdigest()[:16]} -->\n".encode()
+
+
+def is_own_plot(path: Path) -> bool:
+    """Whether a file is empty, or a signed image that nobody has changed."""
+    content = path.read_bytes() if path.is_file() and os.access(path, os.R_OK) else b"?"
+    return content in (b"", signed(content[: -len(signed(b""))]))
+
+
 def set_aside(folder: Path, names: Sequence[str], copies: Sequence[str] = ()) -> Path | None:
     """Move these files or folders to a new `previous/N`, and copy those; None if none is there.
 

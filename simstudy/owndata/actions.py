@@ -1,7 +1,6 @@
 """What `fit`, `predict` and `sample` do: check the arguments, call the work, write and print."""
 
 import csv
-import hashlib
 import io
 import math
 import os
@@ -16,7 +15,7 @@ from simstudy.arrays import inside
 from simstudy.config.overrides import override
 from simstudy.config.yamlfile import Document
 from simstudy.errors import InputError
-from simstudy.files import write_atomically
+from simstudy.files import is_own_plot, signed, write_atomically
 from simstudy.owndata.fitting import FitError, HeldOut, Observations, bounds_box
 from simstudy.owndata.methods import NamedMethod
 from simstudy.owndata.model import Model, is_replaceable, load_model
@@ -74,7 +73,7 @@ def fit_file(
         buffer = io.BytesIO()
         figure = pair_plot(model, observations.rows)
         figure.savefig(buffer, format=plot.suffix[1:].lower(), dpi=130)
-        write_atomically(plot, _signed(buffer.getvalue()))
+        write_atomically(plot, signed(buffer.getvalue()))
         click.echo(f"Plot: {plot}")
 
 
@@ -183,16 +182,6 @@ def _parse_bounds(text: str) -> tuple[str | None, tuple[float, float]]:
     return name or None, bounds
 
 
-def _signed(image: bytes) -> bytes:
-    """Append the image's digest. Readers of PNG and PDF pass over it; in SVG it is a comment."""
-    return image + f"\n<!-- simstudy fit {hashlib.sha256(image).hexdigest()[:16]} -->\n".encode()
-
-
-def _is_own_plot(path: Path) -> bool:
-    content = path.read_bytes() if path.is_file() and os.access(path, os.R_OK) else b"?"
-    return content in (b"", _signed(content[: -len(_signed(b""))]))
-
-
 def _check_outputs(model: Path, plot: Path | None) -> None:
     if not is_replaceable(model):
         raise InputError(
@@ -203,7 +192,7 @@ def _check_outputs(model: Path, plot: Path | None) -> None:
         raise InputError(f"--plot {plot}: the name must end in {', '.join(PLOT_SUFFIXES)}")
     if plot is not None and plot.resolve() == model.resolve():
         raise InputError("--plot and --output name the same file")
-    if plot is not None and plot.exists() and not _is_own_plot(plot):
+    if plot is not None and plot.exists() and not is_own_plot(plot):
         raise InputError(
             f"{plot} exists, and is not a plot as `simstudy fit` left it; "
             "it is left as it is, so delete it or choose another --plot"

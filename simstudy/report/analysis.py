@@ -30,7 +30,7 @@ class Risks:
             for column in ("risk", "risk_se")
         )
         self.done = results.summarised("replicates_ok", metric)
-        self.planned = results.summarised("replicates", metric)
+        self.planned = np.where(results.runs, results.summarised("replicates", metric), 0)
         self.sign = {"lower": 1, "higher": -1, None: 0}[metric.better]
         """Times this, less is better."""
         self.losses: Array = results.errors[results.column(metric)].to_numpy()

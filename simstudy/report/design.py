@@ -15,9 +15,7 @@ from simstudy import kinds
 from simstudy.contracts import Array, Kind, Metric
 from simstudy.errors import InputError, suggest
 from simstudy.report import text
-
-PROBLEM = ["target", "dimension"]
-SETTING = [*PROBLEM, "sample_size"]
+from simstudy.results import LOSS, SETTING
 
 
 @dataclass(frozen=True)
@@ -50,7 +48,7 @@ class Design:
         self.part: str | None = described["part"]
         self.dimension_name: str = described["dimension_name"]
         self.dimension_symbol: str = described["dimension_symbol"]
-        self.metrics = {entry["name"]: _metric(entry) for entry in described["metrics"]}
+        self.metrics = {entry["name"]: Metric(**entry) for entry in described["metrics"]}
         self.loss = next(iter(self.metrics.values()))
         """What `test_error` holds, to which baselines and exponents refer."""
 
@@ -74,7 +72,7 @@ class Design:
         for label in filter(present.__contains__, listed | present):
             entry = listed.get(label, {})
             plugin = names_code([entry.get("name"), entry.get("options")])
-            yield Labelled(label, entry.get("stem", label), entry.get("swept") or {}, plugin)
+            yield Labelled(label, entry.get("stem", label), entry.get("swept", {}), plugin)
 
     def _targets(self, summary: pd.DataFrame) -> dict[str, Labelled]:
         targets = list(self._entries("targets", summary["target"].unique()))
@@ -123,16 +121,16 @@ class Design:
 
     def metric(self, name: str | None) -> Metric:
         """The metric of this name, or else the one that the config leads with."""
-        name = name or (self.config.get("report") or {}).get("metric") or self.loss.name
+        name = name or self.config["report"]["metric"] or self.loss.name
         return self.metrics[choose("metric", name, self.metrics)]
 
     def reference(self, label: str | None) -> int | None:
         """The place of this method, or else of the config's reference if it names one."""
-        label = label or (self.config.get("report") or {}).get("reference")
+        label = label or self.config["report"]["reference"]
         return self.methods.index(choose("method", label, self.methods)) if label else None
 
     def column(self, metric: Metric) -> str:
-        return "test_error" if metric == self.loss else metric.name
+        return LOSS if metric == self.loss else metric.name
 
     def name_of(self, key: tuple[Any, ...]) -> str:
         """A target and dimension, and perhaps a sample size, in words."""
@@ -171,7 +169,3 @@ def names_code(value: Any) -> bool:
     if isinstance(value, list):
         return any(map(names_code, value))
     return isinstance(value, str) and bool(re.search(r"\w:[^\W\d][\w.<>]*$", value))
-
-
-def _metric(entry: Mapping[str, Any]) -> Metric:
-    return Metric(entry["name"], entry["label"], entry["better"])

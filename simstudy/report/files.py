@@ -1,13 +1,14 @@
 """The report's files: safe names, and replacing one report by the next."""
 
 import hashlib
-import itertools
 import json
 import re
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
+
+from simstudy.files import digest, set_aside
 
 RECORD = "report-files.json"
 _OWN_NAME = re.compile(r"report\.html|(figures|tables)/[\w-]+\.\w+", re.ASCII)
@@ -18,10 +19,7 @@ def _digest(content: bytes) -> str:
 
 
 def _file_digest(path: Path) -> str | None:
-    if not path.is_file():
-        return None
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()[:16]
+    return (whole := digest(path)) and whole[:16]
 
 
 def stems(labels: Sequence[str]) -> dict[str, str]:
@@ -75,28 +73,16 @@ def replace(
     or edited stays, unless it is in the way: then it is set aside, and the result says where.
     """
     digests = {name: _digest(files[name]) for name in sorted(files)}
-    for name, digest in read_record(folder).files.items():
-        if _file_digest(folder / name) == digest:
+    for name, written in read_record(folder).files.items():
+        if _file_digest(folder / name) == written:
             (folder / name).unlink(missing_ok=True)
     edited = [name for name in files if _file_digest(folder / name) not in (None, digests[name])]
-    aside = set_aside(folder, edited) if edited else None
+    aside = set_aside(folder, edited)
     record = Record(source, digests, terminal)._asdict()
     # The record goes first, so that an interrupted report leaves no file unlisted.
     for name, content in {RECORD: f"{json.dumps(record, indent=1)}\n".encode(), **files}.items():
         (folder / name).parent.mkdir(exist_ok=True)
         (folder / name).write_bytes(content)
-    return aside
-
-
-def set_aside(folder: Path, names: Iterable[str]) -> Path:
-    """Move those of the files and folders that exist to a new previous/N, and return that."""
-    candidates = (folder / "previous" / str(number) for number in itertools.count(1))
-    aside = next(path for path in candidates if not path.exists())
-    aside.mkdir(parents=True)
-    for name in names:
-        if (folder / name).exists():
-            (aside / name).parent.mkdir(exist_ok=True)
-            (folder / name).rename(aside / name)
     return aside
 
 

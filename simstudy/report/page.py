@@ -5,7 +5,6 @@ from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from itertools import count
 from typing import Any
 
-import numpy as np
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
@@ -13,7 +12,7 @@ from simstudy.report import findings, rows, text, troubles
 from simstudy.report.analysis import Analysis
 from simstudy.report.figures import overall
 from simstudy.report.figures.sheet import DPI, WIDTH, Plot
-from simstudy.report.reading import STATUSES, Results
+from simstudy.report.reading import Results
 from simstudy.report.section import Exhibit, Finding, gather
 
 _SHOWN_ELSEWHERE = ("name", "targets", "methods")
@@ -86,7 +85,7 @@ def prepare(
 
 
 def _design(results: Results) -> dict[str, str]:
-    counts = np.bincount(results.errors["status"].cat.codes[results.is_fit])
+    counts = results.errors["status"][results.is_fit].value_counts()
     design = {"Targets": text.listing(list(results.targets), limit=12)}
     if results.has_dimension:
         name = f"{text.sentence(results.dimension_name)}s {results.dimension_symbol}"
@@ -96,7 +95,7 @@ def _design(results: Results) -> dict[str, str]:
         "Settings": f"{len(results.settings):,}",
         "Methods": text.listing(results.methods, limit=12),
         "Replicates": text.span(results.planned, "{:,}".format),
-        "Fits": ", ".join(f"{n:,} {name}" for n, name in zip(counts, STATUSES, strict=False) if n),
+        "Fits": ", ".join(f"{n:,} {name}" for name, n in counts.items() if n),
     }
 
 

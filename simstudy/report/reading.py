@@ -1,6 +1,5 @@
 """The tables of an output folder. Long ones are read in blocks, and kept as a few small columns."""
 
-import json
 from collections.abc import Collection, Iterator, Sequence
 from functools import cached_property
 from pathlib import Path
@@ -10,44 +9,32 @@ import numpy as np
 import pandas as pd
 from pandas.api.types import is_numeric_dtype, union_categoricals
 
-from simstudy import kinds
 from simstudy.contracts import Array, Metric
 from simstudy.errors import InputError
-from simstudy.report.design import PROBLEM, SETTING, Design
-from simstudy.results import TEXT_COLUMNS, read_table
+from simstudy.report.design import Design
+from simstudy.results import (
+    COLUMNS,
+    FIT,
+    LOSS,
+    PROBLEM,
+    SETTING,
+    STATUSES,
+    TEXT_COLUMNS,
+    read_study,
+    read_table,
+)
 
 CELL = ["setting_place", "method_place"]
-STATUSES = ["ok", "failed", "missing"]
 
 _BLOCK = 250_000
-_FIT = [*SETTING, "replicate", "method"]
-_FILLED = {*_FIT, "status", "selected", "metric"}
+_SAMPLE = FIT[:-1]
+_FILLED = {*_SAMPLE, "status", "selected", "metric"}
 _NOTES = ["message", "warnings"]
-_NEEDED = {
-    "errors": [*_FIT, "network", "status", "selected", "test_error"],
+_NEEDED = COLUMNS | {
+    "errors": [*COLUMNS["errors"], LOSS],
     "summary": [*SETTING, "method", "metric", "risk", "risk_se", "replicates_ok", "replicates"],
-    "timings": [*_FIT, "fit_seconds"],
-    "baselines": [*PROBLEM, "baseline", "error"],
-    "rates": [*PROBLEM, "label", "exponent"],
-    "curves": [*PROBLEM, "curve", "x", "y"],
-    "estimates": [*_FIT, "panel", "x", "y", "value"],
+    "timings": [*_SAMPLE, "fit_seconds"],
 }
-
-
-def read_study(folder: Path) -> dict[str, Any]:
-    path = folder / "study.json"
-    try:
-        study = json.loads(path.read_bytes())
-    except ValueError as error:
-        raise InputError(f"{path} is not valid JSON: {error}") from error
-    if "kind" not in study:
-        kind = kinds.built_in(study["config"]["kind"])
-        metrics = [kind.loss, *map(kind.metric, study["config"].get("metrics", []))]
-        study["kind"] = {
-            key: getattr(kind, key)
-            for key in ("name", "dimension_name", "dimension_symbol", "part")
-        } | {"metrics": [vars(metric) for metric in metrics]}
-    return study
 
 
 class Results(Design):
@@ -59,7 +46,7 @@ class Results(Design):
     """
 
     def __init__(self, folder: Path) -> None:
-        for name in ("errors.csv", "summary.csv", "study.json"):
+        for name in ("errors.csv", "summary.csv"):
             if not (folder / name).exists():
                 raise FileNotFoundError(f"{folder} has no {name}; is it a study's output folder?")
         self.folder = folder
@@ -71,11 +58,13 @@ class Results(Design):
         super().__init__(study, summary)
         self._tables = {"summary": self._placed(summary)}
         self.errors = self._read_errors()
+        self.runs = self._cells()
+        """Where a method has rows."""
 
     def _blocks(self, name: str, needed: Sequence[str], **options: Any) -> Iterator[pd.DataFrame]:
         path = self.folder / f"{name}.csv"
         needed = [*_NEEDED.get(name, [*SETTING, "method"]), *needed]
-        words = {*TEXT_COLUMNS, "panel", "warnings", self.part}
+        words = {*TEXT_COLUMNS, self.part}
         filled = set() if name == "estimates" else {*_FILLED, self.part}
         if not path.exists():
             yield pd.DataFrame(columns=needed)
@@ -130,14 +119,18 @@ class Results(Design):
         errors = pd.DataFrame(columns, copy=False)
         if errors["status"].isna().any():
             raise InputError(f"{path} has a value that does not belong in the column status")
-        places = tuple(columns[name] for name in CELL)
-        found = np.zeros(self.shape, bool)
+        return errors
+
+    def _cells(self) -> Array:
+        places = tuple(self.errors[name].to_numpy() for name in CELL)
+        found, listed = np.zeros(self.shape, bool), self.summarised("replicates", self.loss) > 0
         found[places] = True
         # A method may answer for some parts only.
-        odd = found & ~self.runs if self.part else found != self.runs
+        odd = found & ~listed if self.part else found != listed
         if min(map(np.min, places)) < 0 or odd.any():
+            path = self.folder / "errors.csv"
             raise InputError(f"{path} and summary.csv differ in their settings or methods")
-        return errors
+        return found
 
     def _compact(self, block: pd.DataFrame, numbers: Sequence[str]) -> dict[str, Any]:
         columns: dict[str, Any] = {
@@ -183,11 +176,6 @@ class Results(Design):
         if column in rows:
             values[*rows[CELL].to_numpy().T] = rows[column].to_numpy(float)
         return values
-
-    @cached_property
-    def runs(self) -> Array:
-        """Where the config has the method."""
-        return self.summarised("replicates", self.loss) > 0
 
     @cached_property
     def planned(self) -> Array:
@@ -275,9 +263,14 @@ class Results(Design):
             add(block[~of_networks])
         if any(map(len, networks)):
             errors = self.errors
-            done = self.keyed(errors[errors["selected"] & self.is_fit])[_FIT]
+            done = self.keyed(errors[errors["selected"] & self.is_fit])[_SAMPLE]
             done["target"] = [self.targets[label].name for label in done["target"]]
-            add(pd.concat(networks).merge(done).groupby(_FIT, as_index=False)["fit_seconds"].sum())
+            add(
+                pd.concat(networks)
+                .merge(done)
+                .groupby(_SAMPLE, as_index=False)["fit_seconds"]
+                .sum()
+            )
         return {key: float(np.median(np.concatenate(parts))) for key, parts in times.items()}
 
 

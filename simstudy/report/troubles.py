@@ -19,7 +19,7 @@ def findings(analysis: Analysis) -> Iterator[Finding]:
     results = analysis.results
     yield from _fits(results)
     yield from _heavy_tails(analysis)
-    if imprecise := results.study.get("imprecise"):
+    if imprecise := results.study["imprecise"]:
         names = [
             f"{results.name_of((x['target'], x['dimension'], x['sample_size']))}"
             + ("" if x["precision"] is None else f" ({text.number(100 * x['precision'], 2)}%)")

@@ -182,7 +182,9 @@ class Folder:
         """Write study.json, with the versions and hardware of this machine."""
         _update(self.path / "study.json", _json(_description(plan)))
 
-    def publish(self, ledger: Ledger, report: bool, jobs: int | None = None) -> Counter[str]:
+    def publish(
+        self, ledger: Ledger, report: bool, jobs: int | None = None, **lead: Any
+    ) -> Counter[str]:
         """Write the tables and the report, and count the fits by status.
 
         Runs that share the folder take turns.
@@ -200,7 +202,7 @@ class Folder:
                 study["imprecise"] = list(_imprecise(ledger))
                 _update(self.path / "study.json", _json(study))
             if report:
-                write_report(self.path, jobs=jobs, warn=self.warn)
+                write_report(self.path, jobs=jobs, warn=self.warn, **lead)
         return tables.counts
 
     def _write_table(self, name: str, pieces: Iterable[str], store: Store) -> None:

@@ -89,16 +89,15 @@ def summary_line(counts: Counter[str]) -> str:
     )
 
 
-def report(folder: Folder) -> None:
+def report(folder: Folder, **lead: Any) -> None:
     """Write tables and report from the store as it is now; with no store, from the tables."""
     folder.require_study()
     if plan := folder.stored_plan():
         with folder.visit():
-            folder.publish(Ledger(folder.stored_plan() or plan, folder.open_store()), report=True)
+            folder.publish(Ledger(folder.stored_plan() or plan, folder.open_store()), True, **lead)
     else:
-        errors_table(folder)
         try:
-            write_report(folder.path)
+            write_report(folder.path, warn=folder.warn, **lead)
         except (ValueError, FileNotFoundError) as error:
             raise InputError(str(error)) from error
 

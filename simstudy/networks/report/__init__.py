@@ -8,10 +8,10 @@ import pandas as pd
 
 from simstudy.report import text
 from simstudy.report.analysis import Analysis
-from simstudy.report.design import SETTING
 from simstudy.report.reading import CELL, Results
 from simstudy.report.section import Entry, Exhibit, Finding
 from simstudy.report.tables import entry, key_entries, key_header, whole
+from simstudy.results import SETTING
 
 if TYPE_CHECKING:
     from simstudy.report.figures.sheet import Drawing

@@ -11,7 +11,6 @@ from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 
 from simstudy.report import inference, text
-from simstudy.report.design import PROBLEM
 from simstudy.report.figures import scales
 from simstudy.report.figures.sheet import (
     BOLD,
@@ -24,6 +23,7 @@ from simstudy.report.figures.sheet import (
     text_width,
 )
 from simstudy.report.figures.subject import SELECTED, Look, Subject
+from simstudy.results import PROBLEM
 
 _COLUMNS = 4
 _ROWS = 5

@@ -9,10 +9,10 @@ import pandas as pd
 from matplotlib.lines import Line2D
 
 from simstudy.report import text
-from simstudy.report.design import PROBLEM
 from simstudy.report.figures import scales
 from simstudy.report.figures.sheet import WIDTH, Drawing, Plot, Sheet, axis_labels, headings
 from simstudy.report.figures.subject import Subject
+from simstudy.results import PROBLEM
 
 _LINES: list[Any] = ["-", (0, (4, 1.5)), (0, (1, 1.2)), (0, (5, 1.5, 1, 1.5))]
 

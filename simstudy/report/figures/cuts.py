@@ -201,7 +201,8 @@ def _figure(
         headings(axes, ", ".join(words), ", ".join(formulas), stacked=stacked)
         known = {"dimension": subject.dimension_label, "sample_size": "Sample size $n$"}
         label = known.get(x) or text.one_line(_option(x), 30)
-        axis_labels(axes, label, quantity.label, formula=x in known)
+        scale = " (log scale)" * (axes.get_yscale() == "log")
+        axis_labels(axes, label, quantity.label + scale, formula=x in known)
     bars = np.isfinite(quantity.interval.low).any()
     caption = "Bars are 95% intervals." if bars else "One replicate gives no interval."
     if any(p.x is None for lines in panels.values() for line in lines.values() for p in line):
@@ -229,6 +230,7 @@ def _panel(
     else:
         scales.set_names(axes, [str(value) for value in values])
     place = {value: value if ordered else i for i, value in enumerate(values)}
+    gap = min(0.025, 0.12 / len(lines)) * (subject.results.replicates > 1)
     centres, ends = [], []
     for slot, (look, points) in enumerate(lines):
         points = sorted(points, key=lambda point: place.get(point.x, 0))
@@ -240,7 +242,7 @@ def _panel(
         else:
             xs = np.array([place[point.x] for point in points])
         # Side by side, so that no bar hides another.
-        xs = scales.nudged(axes, xs, (slot - (len(lines) - 1) / 2) * min(0.025, 0.12 / len(lines)))
+        xs = scales.nudged(axes, xs, (slot - (len(lines) - 1) / 2) * gap)
         axes.vlines(xs, low, high, look.colour, lw=0.8)
         axes.plot(xs, value, **look.point | {"ls": "-" * ordered, "lw": 0.9}, zorder=3)
         sheet.link(axes, xs, value, subject.analysis.typical[cells])

@@ -10,10 +10,10 @@ from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 
 from simstudy.report import text
-from simstudy.report.design import PROBLEM
 from simstudy.report.figures import scales
 from simstudy.report.figures.sheet import WIDTH, Drawing, Plot, Sheet, axis_labels, headings
 from simstudy.report.figures.subject import Look, Subject
+from simstudy.results import PROBLEM
 
 _TRUTH = "#b4b4b4"
 _MARKERS = 5
