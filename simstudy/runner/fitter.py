@@ -26,8 +26,8 @@ from simstudy.runner.tasks import SEND_EVERY, Outbox, Send, Task, Unit, unfinish
 FAULTS = (Exception, SystemExit)
 """What a plug-in may raise without harm to its worker."""
 
-QUICK = 5e-4
-"""Seconds for a fit, below which seeding the global generators would be a noticeable cost."""
+QUICK = 2e-3
+"""CPU seconds for a fit, below which seeding the global generators would be a noticeable cost."""
 
 
 class WornOut(BaseException):
@@ -139,11 +139,12 @@ class Fitter:
             self.guarded and not task.problem.component.built_in
         )
         may_hurry = not (task.careful or seeds_anyway)
-        start, size, each = 0, 1, math.inf
+        start, size, quick = 0, 1, False
         while replicates := task.units[start : start + size, 0].tolist():
-            began = monotonic()
-            if not (may_hurry and each < QUICK and (may_hurry := self._hurry(replicates))):
+            began, spent = monotonic(), _cpu_seconds()
+            if not (may_hurry and quick and (may_hurry := self._hurry(replicates))):
                 self._settle(self._plain(replicates))
+            quick = _cpu_seconds() - spent < QUICK * len(replicates)
             each = (monotonic() - began) / len(replicates)
             start, size = start + size, max(1, min(8 * size, int(SEND_EVERY / each)))
 
@@ -176,7 +177,9 @@ class Fitter:
     def _begin(self, unit: Unit, stage: str = "fit") -> None:
         if not self.hurried:
             self.outbox.step(unit)
-            if self.foreign or self.metrics or not self.task.scoring.kind.built_in:
+            # Without test points, scoring calls nothing of the estimate's.
+            foreign = self.foreign and (stage != "score" or self.guarded)
+            if foreign or self.metrics or not self.task.scoring.kind.built_in:
                 guards.seed_globals(seeds.entropy(self.root, "global", stage, *self._purpose(unit)))
         if stage == "fit":
             self.notices.listen()

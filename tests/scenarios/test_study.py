@@ -21,6 +21,7 @@ CONFIGS = Path(__file__).parents[2] / "configs"
 ODD = r"<b>$\sigma_%$"
 CODE = rf"""
 import math
+import random
 
 class Normal:
     def __init__(self, mean):
@@ -38,6 +39,9 @@ class Rash:
     def fit(self, data, rng):
         estimate = math.nan if rng.random() < 0.1 else data[1:].mean() + 0.5
         return {{"NA": {{"estimate": estimate, "lower": estimate - 0.3, "upper": math.inf}}}}
+
+def stray(data, rng):
+    return {{"NA": random.random() if rng.random() < 0.02 else 0.0}}
 
 def broken(data, rng):
     return {{"NA": {{"estimate": 0, "se": -1}}}}
@@ -131,6 +135,17 @@ def test_the_report_has_its_figures_and_an_estimands_name_stays_text(folder):
     latex = (folder / "tables/estimates.tex").read_text()
     assert r"\sigma" not in latex
     assert r"\_\%" in latex
+
+
+def test_quick_fits_that_seldom_use_a_global_generator_repeat_however_they_ran(tmp_path):
+    small = {"sample_sizes": 5, "methods": "mine.py:stray"}
+    run(tmp_path, "grown", **small, replicates=77)
+
+    grown, whole = (run(tmp_path, name, **small, replicates=400) for name in ("grown", "whole"))
+
+    assert (grown / "errors.csv").read_bytes() == (whole / "errors.csv").read_bytes()
+    strays = simstudy.load(whole).query("estimate != 0").estimate
+    assert strays.nunique() == len(strays) > 5
 
 
 def test_one_replicate_gives_a_report_without_verdicts_on_bias(tmp_path):
