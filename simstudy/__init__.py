@@ -14,8 +14,18 @@ if TYPE_CHECKING:
 
     from simstudy.config.resolve import Source
     from simstudy.owndata.estimator import DensityEstimator
+    from simstudy.runner.replay import Replayed
 
-__all__ = ["DensityEstimator", "density", "estimator", "functional", "load", "regression", "run"]
+__all__ = [
+    "DensityEstimator",
+    "density",
+    "estimator",
+    "functional",
+    "load",
+    "regression",
+    "replay",
+    "run",
+]
 
 
 def __getattr__(name: str) -> Any:
@@ -62,6 +72,33 @@ def load(folder: str | PathLike[str]) -> DataFrame:
     from simstudy.runner.outputs import errors_table
 
     return errors_table(Folder(Path(folder).expanduser(), print))
+
+
+def replay(
+    folder: str | PathLike[str],
+    *,
+    target: str | None = None,
+    dimension: int | None = None,
+    sample_size: int | None = None,
+    replicate: int | None = None,
+    method: str | None = None,
+    network: int | None = None,
+    trust_code: bool = False,
+) -> Replayed:
+    """Make one row's fit again, in this process, or raise what it raised.
+
+    The result has `sample`, `truth` and `estimate`. A key may be left out where the study has one
+    value for it, and `network` for the method's answer. Plug-ins run only with `trust_code`.
+    """
+    from pathlib import Path
+
+    from simstudy.runner import replay
+    from simstudy.runner.export import Choice
+    from simstudy.runner.folder import Folder
+
+    keys: list[Any] = [target, dimension, sample_size, method, replicate]
+    choice = Choice(*([] if key is None else [key] for key in keys))
+    return replay.replay(Folder(Path(folder).expanduser(), print), choice, network, trust_code)
 
 
 def density(name: str, /, dimension: int, **options: Any) -> Any:

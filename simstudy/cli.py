@@ -92,6 +92,9 @@ _set_option = click.option(
     metavar="KEY=VALUE",
     help="Change the config, as in training.epochs=5 or methods.FD.networks=10. Repeats.",
 )
+_trust_option = click.option(
+    "--trust-code", is_flag=True, help="Run the plug-ins that the folder names."
+)
 _report_option = click.option("--no-report", is_flag=True, help="Write the tables only.")
 
 
@@ -233,7 +236,7 @@ def check(config: Path, overrides: tuple[str, ...]) -> None:
 @click.option("--all-networks", is_flag=True, help="Every network, not only the selected one.")
 @click.option("--samples", is_flag=True, help="Write the samples as CSV, and no networks.")
 @click.option("--output", "-o", type=_PATH, metavar="DIR", help="[default: DIR/export]")
-@click.option("--trust-code", is_flag=True, help="Run the plug-ins that the folder names.")
+@_trust_option
 def export(
     folder: Path,
     network: tuple[int, ...],
@@ -254,6 +257,58 @@ def export(
     job = Export(_folder(folder), Choice(**columns), output or folder / "export", trust_code)
     for path in job.samples() if samples else job.networks(None if all_networks else network):
         click.echo(path)
+
+
+@main.command()
+@click.argument("folder", type=_PATH, metavar="DIR")
+@click.option("--target", metavar="LABEL")
+@click.option("--dimension", type=int, metavar="D")
+@click.option("--sample-size", type=int, metavar="N")
+@click.option("--replicate", type=int, metavar="R")
+@click.option("--method", metavar="LABEL")
+@click.option("--network", type=int, metavar="K", help="[default: the method's answer]")
+@click.option("--pdb", "debug", is_flag=True, help="Open the debugger where the fit raises.")
+@_trust_option
+def replay(folder: Path, debug: bool, **keys: Any) -> None:
+    """Make the fit of one row of errors.csv again, in this process.
+
+    It prints the row's numbers, or the full traceback. An option may be left out where the study
+    has one value for it.
+    """
+    import pdb
+    import traceback
+
+    import simstudy
+
+    try:
+        replayed = simstudy.replay(folder, **keys)
+    except InputError:
+        raise
+    except (Exception, SystemExit) as error:
+        traceback.print_exception(error)
+        if debug:
+            pdb.post_mortem(error.__traceback__)
+        sys.exit(1)
+    click.echo(replayed)
+
+
+@main.command()
+@click.argument("folder", type=_PATH, metavar="DIR")
+@click.option(
+    "--fits",
+    type=click.IntRange(min=0),
+    metavar="N",
+    help="How many to make again. [default: up to 24, for about ten seconds]",
+)
+@_trust_option
+def verify(folder: Path, fits: int | None, trust_code: bool) -> None:
+    """Check a folder: its checksums, its summaries, and a sample of its fits."""
+    from simstudy.runner.verify import verify
+
+    verdict = verify(_folder(folder), fits, trust_code)
+    lines = [*verdict.checked, *(f"Differs: {fault}" for fault in verdict.faults)]
+    click.echo("\n".join([*lines, f"{folder} is {'not ' * bool(verdict.faults)}verified."]))
+    sys.exit(1 if verdict.faults else 0)
 
 
 @main.command()

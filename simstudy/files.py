@@ -67,7 +67,9 @@ def set_aside(folder: Path, names: Sequence[str], copies: Sequence[str] = ()) ->
     (draft / mark).mkdir(parents=True)
     for name in copies:
         with suppress(FileNotFoundError):
-            shutil.copy(folder / name, draft)
+            (shutil.copytree if (folder / name).is_dir() else shutil.copy)(
+                folder / name, draft / name
+            )
     for number in itertools.count(1):
         aside = draft.with_name(str(number))
         try:

@@ -3,6 +3,7 @@
 import inspect
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from contextvars import ContextVar
 from copy import deepcopy
 from dataclasses import dataclass, field, replace
 from functools import lru_cache, partial
@@ -86,6 +87,19 @@ def refusals(context: str = "") -> Iterator[None]:
         raise ConfigError(context + reason) from error
 
 
+_vet: ContextVar[Callable[[str], object]] = ContextVar("vet", default=len)
+
+
+@contextmanager
+def vetting(vet: Callable[[str], object]) -> Iterator[None]:
+    """Show `vet` each name of a plug-in before it is loaded, so that it can raise."""
+    token = _vet.set(vet)
+    try:
+        yield
+    finally:
+        _vet.reset(token)
+
+
 def table(kind: type[Kind], role: Role) -> Mapping[str, str]:
     return {"truth": kind.truths, "method": kind.methods}.get(role, {})
 
@@ -105,6 +119,7 @@ def find_kind(name: Any, base: Path) -> Component:
 def find(role: Role, name: Any, base: Path, kind: type[Kind] = Kind) -> Component:
     """Look a name up in the kind's table, in any letter case, or load a plug-in."""
     if not isinstance(name, str) or _is_reference(name):
+        _vet.get()(str(name))
         code = locate(name, base)
         return Component(role, f"{code.module}:{code.attribute}", code.version, code=code)
     known = table(kind, role)

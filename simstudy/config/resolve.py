@@ -52,7 +52,10 @@ def located(document: Document) -> Iterator[None]:
         raise InputError(f"{document.place(error.path)}: {error}") from error.__cause__
 
 
-def load_study(source: Source, overrides: Sequence[str] = ()) -> "Study":
+def load_study(
+    source: Source, overrides: Sequence[str] = (), only: Sequence[int] | None = None
+) -> "Study":
+    """`only` has the places of one target and one method; other entries are not loaded."""
     if isinstance(source, Mapping):
         document, name, base = Document(_copied(source)), None, Path()
     else:
@@ -66,7 +69,7 @@ def load_study(source: Source, overrides: Sequence[str] = ()) -> "Study":
     for assignment in overrides:
         override(document, assignment, ["methods", "targets", *(k.key for k in kinds.all_kinds())])
     with located(document):
-        return Study(name, base, document)
+        return Study(name, base, document, only)
 
 
 def _copied(value: Any, depth: int = 0) -> Any:
@@ -98,7 +101,9 @@ def _is_estimator(value: Any) -> bool:
 class Study:
     """A checked config. Making one loads the code that it names, and builds nothing."""
 
-    def __init__(self, name: str | None, base: Path, document: Document) -> None:
+    def __init__(
+        self, name: str | None, base: Path, document: Document, only: Sequence[int] | None
+    ) -> None:
         """`name` is the stem of the config's file, and `base` the folder where its paths start."""
         self.name, self.base, self.document = name, base, document
         self.notes: list[str] = []
@@ -117,6 +122,11 @@ class Study:
         self.test_size = settings.test_size or self.kind.test_size or 0
         self.precision, self.replicates = self._replicates()
         """The replicates are by sample size; with a precision, they are the most."""
+        if only:
+            settings.targets, settings.methods = map(
+                _item_at, (settings.targets, settings.methods), only
+            )
+            settings.report = {}
         self.targets = self._entries("truth", key, settings.targets)
         self.methods = self._entries("method", "methods", settings.methods)
         with under("metrics"):
@@ -299,6 +309,14 @@ def _own_metric(component: Component) -> Metric:
     if better not in ("lower", "higher", None) or not name.isidentifier():
         raise ConfigError("a metric has a name, and its `better` is 'lower', 'higher' or None")
     return Metric(name, str(getattr(function, "label", name.replace("_", " "))), better)
+
+
+def _item_at(items: list[Any], place: int) -> list[Any]:
+    """The one item of a list that has the entry at this place once sweeps are expanded."""
+    for item in items:
+        if (place := place - math.prod(map(len, _entry_keys(item).vary.values()))) < 0:
+            return [item]
+    return items
 
 
 def _entry_keys(item: Any) -> EntryKeys:

@@ -1,7 +1,7 @@
 """Reads YAML as people mean it: 1e6 is a number, 0200 is 200, and no key may come twice."""
 
 import re
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import pairwise
 from pathlib import Path
 from typing import Any
@@ -68,6 +68,13 @@ _Loader.yaml_implicit_resolvers = {
 }
 _Loader.add_implicit_resolver("!number", _NUMBER, list("+-.0123456789"))
 _Loader.add_constructor("!number", _number)
+
+
+class _Dumper(yaml.SafeDumper):
+    """Puts quotes around text, such as 1e3, that the loader would take for a number."""
+
+
+_Dumper.add_implicit_resolver("!number", _NUMBER, list("+-.0123456789"))
 _SCALAR_TAGS = {"!number", *(_TAG + name for name in ("str", "bool", "null", "int", "float"))}
 
 
@@ -79,6 +86,8 @@ class Document:
     origin: str = "config"
     lines: dict[KeyPath, int] = field(default_factory=dict)
     overridden: list[str] = field(default_factory=list)
+    content: bytes = b""
+    """The file as it was read."""
 
     def place(self, path: KeyPath) -> str:
         """Name the file, and the line of `path` or of the nearest key above it."""
@@ -105,7 +114,12 @@ def read_yaml(path: Path) -> Document:
         raise InputError(f"{path}: cannot be read: {error.strerror}") from None
     if len(content) > MAX_BYTES:
         raise InputError(f"{path}: larger than the limit of {MAX_BYTES:,} bytes for a config")
-    return parse_yaml(content, str(path))
+    return replace(parse_yaml(content, str(path)), content=content)
+
+
+def dump_yaml(data: Any) -> bytes:
+    """Write plain data so that `parse_yaml` gives it back."""
+    return yaml.dump(data, Dumper=_Dumper, sort_keys=False, allow_unicode=True).encode()
 
 
 def parse_yaml(content: bytes | str, origin: str) -> Document:

@@ -4,6 +4,7 @@ Each dask thread supervises a worker process, just as a local job does. So a fit
 hangs never takes a dask worker with it, and threads, seeds and timeouts behave as they do locally.
 """
 
+import json
 import logging
 import pickle
 import secrets
@@ -135,16 +136,18 @@ def _connect(address: str) -> Any:
     # With no address, Client would start a cluster and a dashboard of its own.
     if not address.strip():
         raise InputError("--scheduler needs an address, such as tcp://127.0.0.1:8786")
-    is_file = address.endswith(".json")
-    if is_file and not Path(address).is_file():
-        raise InputError(f"there is no scheduler file {address}")
-    logging.getLogger("distributed.client").setLevel(
-        logging.CRITICAL
-    )  # we report what matters, once
-    where = {"scheduler_file" if is_file else "address": address}
+    if address.endswith(".json"):
+        try:
+            address = json.loads(Path(file := address).read_bytes())["address"]
+        except OSError:
+            raise InputError(f"there is no scheduler file {file}") from None
+        except (ValueError, LookupError, TypeError):
+            raise InputError(f"{file} names no scheduler; has `dask scheduler` started?") from None
+    # We report what matters, once.
+    logging.getLogger("distributed.client").setLevel(logging.CRITICAL)
     try:
-        return Client(**where, timeout=CONNECT_SECONDS, set_as_default=False)
-    except (OSError, ValueError, KeyError) as error:
+        return Client(address, timeout=CONNECT_SECONDS, set_as_default=False)
+    except (OSError, ValueError, TypeError) as error:
         raise InputError(
             f"no dask scheduler answers at {address}; check the address and that it is running"
         ) from error

@@ -10,7 +10,6 @@ from typing import Any
 import numpy as np
 
 from simstudy.config import catalog
-from simstudy.config.catalog import Component
 from simstudy.contracts import Sample
 from simstudy.errors import InputError
 from simstudy.report.files import stems
@@ -20,6 +19,7 @@ from simstudy.runner.folder import Folder
 from simstudy.runner.ledger import Ledger
 from simstudy.runner.outputs import require_plan
 from simstudy.runner.plan import Cell, Plan
+from simstudy.runner.source import require_trust
 from simstudy.runner.store import decode_state
 
 
@@ -57,18 +57,6 @@ def narrow(column: str, wanted: Sequence[Any], present: Sequence[Any]) -> set[An
             shown = ", ".join(map(str, choices[:20])) + (", ..." if len(choices) > 20 else "")
             raise InputError(f"no fit has the {column} {value}; the choices are {shown or 'none'}")
     return kept
-
-
-def require_trust(folder: Path, trusted: bool, *components: Component) -> None:
-    """A folder may come from anyone, so the code that it names runs only when asked for."""
-    for part in (part for component in components for part in component.family()):
-        if part.code and not trusted:
-            raise InputError(
-                f"this would run {part.name}, which {folder} names; "
-                "add --trust-code if the folder is your own"
-            )
-        if part.code and part.code.module == "__main__":
-            raise InputError(f"{part.name} came from a notebook or script, and was not stored")
 
 
 class Export:

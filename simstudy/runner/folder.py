@@ -7,7 +7,7 @@ import math
 import os
 import platform
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import asdict
 from importlib import metadata
@@ -21,11 +21,13 @@ from simstudy.errors import InputError
 from simstudy.report import files as report_files
 from simstudy.report import write as write_report
 from simstudy.results import COLUMNS, FORMAT, SETTING
-from simstudy.runner import format1, resources
+from simstudy.runner import format1, resources, source
 from simstudy.runner.ledger import Ledger
 from simstudy.runner.plan import Plan
 from simstudy.runner.store import Store
 from simstudy.runner.tables import Tables
+
+CHECKSUMS = "checksums.sha256"
 
 _LIBRARIES = ["simstudy", "numpy", "scipy", "numba", "scikit-learn", "tensorflow", "tf-keras"]
 _LIBRARIES += ["tensorflow-model-optimization", "pyvinecopulib"]
@@ -151,17 +153,20 @@ class Folder:
 
     def _tables(self) -> list[str]:
         """errors.csv comes last."""
-        names = {*(f"{name}.csv" for name in COLUMNS), *self._hashes()}
+        names = {*(f"{name}.csv" for name in COLUMNS), *self._hashes()} - {*self._sources()}
         return sorted(names, key=lambda name: (name == "errors.csv", name))
 
+    def _sources(self) -> list[str]:
+        return [name for name in self._hashes() if name.startswith(f"{source.NAME}/")]
+
     def _results(self) -> list[str]:
-        return [*_REPORT, *self._tables()]
+        return [*_REPORT, CHECKSUMS, *self._tables()]
 
     def _hashes(self) -> dict[str, list[str]]:
-        """The latest contents that simstudy has given each table."""
+        """The latest contents that simstudy has given each table, and each file of the source."""
         receipt = _read_json(self._receipt)
         found = receipt.get("tables", {"errors.csv": receipt.get("errors", [])})
-        return {name: hashes for name, hashes in found.items() if Path(name).name == name}
+        return {name: hashes for name, hashes in found.items() if _is_inside(name)}
 
     def _is_edited(self, name: str) -> bool:
         return files.digest(self.path / name) not in [None, *self._hashes().get(name, [])]
@@ -175,28 +180,53 @@ class Folder:
     def _set_aside(
         self, names: list[str], why: str = "The store cannot rebuild the tables here; they are"
     ) -> None:
-        if aside := files.set_aside(self.path, names, ["study.json"]):
+        if aside := files.set_aside(self.path, names, ["study.json", source.NAME]):
             self.warn(f"{why} now in {aside}.")
 
     def describe(self, plan: Plan) -> None:
         """Write study.json, with the versions and hardware of this machine."""
         _update(self.path / "study.json", _json(_description(plan)))
 
+    @contextmanager
+    def _turn(self) -> Iterator[None]:
+        """Runs that share the folder take turns with its files."""
+        with (self._private / "tables.lock").open("a+b") as lock:
+            _try_lock(lock, fcntl.LOCK_EX)
+            yield
+
+    def keep_source(self, contents: Mapping[str, bytes]) -> None:
+        """Make `source/` hold these files in place of the earlier ones."""
+        with self._turn():
+            hashes = self._hashes()
+            for name in set(self._sources()) - set(contents):
+                if not self._is_edited(name):
+                    (self.path / name).unlink(missing_ok=True)
+                del hashes[name]
+                _update(self._receipt, _json(_read_json(self._receipt) | {"tables": hashes}))
+            for name, content in contents.items():
+                (self.path / name).parent.mkdir(parents=True, exist_ok=True)
+                self._write(name, [content])
+
+    def source(self) -> dict[str, bytes]:
+        present = (name for name in self._sources() if (self.path / name).is_file())
+        return {name: (self.path / name).read_bytes() for name in present}
+
     def publish(
         self, ledger: Ledger, report: bool, jobs: int | None = None, **lead: Any
     ) -> Counter[str]:
-        """Write the tables and the report, and count the fits by status.
-
-        Runs that share the folder take turns.
-        """
-        with (self._private / "tables.lock").open("a+b") as lock:
-            _try_lock(lock, fcntl.LOCK_EX)
+        """Write the tables and the report, and count the fits by status."""
+        with self._turn():
             ledger.store.refresh()
             if not self._can_rebuild(ledger.store):
                 self._set_aside(self._results())
             tables = Tables(ledger)
+            sums = {name: self._hashes()[name][0] for name in self._sources()}
             for name, pieces in tables.files():
-                self._write_table(f"{name}.csv", pieces, ledger.store)
+                encoded = (piece.encode(errors="backslashreplace") for piece in pieces)
+                sums[f"{name}.csv"] = self._write(f"{name}.csv", encoded, ledger.store)
+            if ledger.plan.format == FORMAT:
+                lines = (f"{digest}  {name}\n".encode() for name, digest in sorted(sums.items()))
+                self._write(CHECKSUMS, lines)
             if ledger.plan.precision:
                 study = _read_json(self.path / "study.json") or _description(ledger.plan)
                 study["imprecise"] = list(_imprecise(ledger))
@@ -205,18 +235,25 @@ class Folder:
                 write_report(self.path, jobs=jobs, warn=self.warn, **lead)
         return tables.counts
 
-    def _write_table(self, name: str, pieces: Iterable[str], store: Store) -> None:
+    def _write(self, name: str, pieces: Iterable[bytes], store: Store | None = None) -> str:
+        """Write a file, note it in the receipt, and give its digest. `store` is what it is from."""
         path, digest = self.path / name, hashlib.sha256()
         with files.replacing(path) as file:
             for piece in pieces:
-                digest.update(content := piece.encode(errors="backslashreplace"))
-                file.write(content)
+                digest.update(piece)
+                file.write(piece)
             hashes, new, old = self._hashes(), digest.hexdigest(), files.digest(path)
             if old not in [None, new, *hashes.get(name, [])]:
                 self._set_aside([name], f"{path} was edited; that version is")
-            # The receipt comes first and names the old table too, so a kill in between is safe.
+            # The receipt comes first and names the old file too, so a kill in between is safe.
             hashes[name] = [*dict.fromkeys([new, *hashes.get(name, [])])][:4]
-            _update(self._receipt, _json({"tables": hashes, "packs": sorted(store.packs)}))
+            packs = sorted(store.packs) if store else _read_json(self._receipt).get("packs")
+            _update(self._receipt, _json({"tables": hashes, "packs": packs}))
+        return new
+
+
+def _is_inside(name: str) -> bool:
+    return not Path(name).is_absolute() and ".." not in Path(name).parts
 
 
 def _imprecise(ledger: Ledger) -> Iterator[dict[str, Any]]:
@@ -243,11 +280,15 @@ def _try_lock(file: Any, mode: int) -> bool:
     return True
 
 
-def _description(plan: Plan) -> dict[str, Any]:
-    versions = {"python": platform.python_version()}
+def versions() -> dict[str, str]:
+    found = {"python": platform.python_version()}
     for library in _LIBRARIES:
         with suppress(metadata.PackageNotFoundError):
-            versions[library] = metadata.version(library)
+            found[library] = metadata.version(library)
+    return found
+
+
+def _description(plan: Plan) -> dict[str, Any]:
     hardware = {
         "processor": resources.processor(),
         "cpus": os.cpu_count(),
@@ -255,7 +296,7 @@ def _description(plan: Plan) -> dict[str, Any]:
         "system": f"{platform.system()} {platform.machine()}",
     }
     study = {"format": FORMAT, "config": plan.config, "kind": asdict(plan.layout)}
-    return study | {"versions": versions, "hardware": hardware}
+    return study | {"versions": versions(), "hardware": hardware}
 
 
 def _read_json(path: Path) -> dict[str, Any]:

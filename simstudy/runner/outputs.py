@@ -130,6 +130,8 @@ def merge(output: Folder, sources: Sequence[Folder], with_report: bool) -> Count
             store.absorb(source.packs)
         for path in store.damaged:
             output.warn(f"{path} is damaged and is left out; a run computes what it held.")
+        if own is None:
+            output.keep_source(sources[0].source())
         if own is None and (first / "study.json").exists():
             shutil.copyfile(first / "study.json", output.path / "study.json")
         return output.publish(Ledger(plan, store), with_report)

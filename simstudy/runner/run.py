@@ -12,7 +12,7 @@ from typing import Any
 
 from simstudy.config.resolve import Source, Study, load_study
 from simstudy.errors import InputError
-from simstudy.runner import resources
+from simstudy.runner import resources, source
 from simstudy.runner.backlog import Backlog, Job, Shard
 from simstudy.runner.folder import Folder
 from simstudy.runner.ledger import Ledger
@@ -108,6 +108,7 @@ class Run:
 
     def _execute(self, ledger: Ledger, cluster: Pool | None, report: bool) -> int:
         backlog, progress = Backlog(ledger, self.placement.shard), self.progress
+        self.folder.keep_source(source.files(self.study, self.plan))
         progress.say(self._heading(backlog))
         if backlog.jobs:
             self.folder.describe(self.plan)

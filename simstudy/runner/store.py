@@ -132,6 +132,8 @@ class Store:
         self.folder = folder
         self.packs: set[str] = set()
         self.damaged: list[Path] = []
+        self.size = 0
+        """How many records it has."""
         self._records: dict[str, list[Stored]] = defaultdict(list)
         self.refresh()
 
@@ -180,6 +182,12 @@ class Store:
         head = [MAGIC, len(packed).to_bytes(_LENGTH, "little"), packed]
         self._write(b"".join(head + [record.payload for record in records]))
 
+    def remember(self, records: Sequence[Record]) -> None:
+        """Hold records as if they were written."""
+        for key, values, payload in records:
+            self._records[key].append(Stored(values | {"at": time.time()}, payload))
+            self.size += 1
+
     def _write(self, content: bytes) -> None:
         name = _name(content)
         self.folder.mkdir(exist_ok=True)
@@ -200,4 +208,5 @@ class Store:
             records = format1.records(found)
         for key, record in records:
             self._records[key].append(record)
+            self.size += 1
         self.packs.add(name)

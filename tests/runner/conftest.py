@@ -94,7 +94,8 @@ def repository():
 
 @pytest.fixture
 def lab(tmp_path, monkeypatch, data):
-    shutil.copy(data / "toys.py", tmp_path)
+    for path in data.glob("*.py"):
+        shutil.copy(path, tmp_path)
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("TOY_LOG", str(tmp_path / "log"))
     lab = Lab(tmp_path)

@@ -5,6 +5,7 @@ import signal
 import socket
 import subprocess
 import sys
+import threading
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -107,6 +108,32 @@ def test_a_fit_that_kills_the_dask_worker_itself_fails_alone(lab, remote):
     assert "killed every dask worker" in errors.message[0]
 
 
+def test_a_precision_gives_the_same_rows_on_dask(lab, remote):
+    lab.run(output="local", replicates={"precision": 0.2, "least": 4})
+    lab.run("--scheduler", remote.address, jobs=None)
+    assert (lab.bytes(), len(lab.table()) > 4) == (lab.bytes("local"), True)
+
+
+def test_a_fit_that_outlasts_every_dask_worker_fails_and_says_why(lab, remote, monkeypatch):
+    monkeypatch.setattr("simstudy.runner.cluster.MOST_STARTS", 1)
+
+    def retire():  # as --lifetime does
+        lab.wait_for(lambda: any("hanging" in line for line in lab.remote_log()))
+        busy = [worker for worker, tasks in remote.client.processing().items() if tasks]
+        for worker in busy:
+            remote.client.run(
+                lambda dask_worker: dask_worker.loop.add_callback(
+                    dask_worker.close_gracefully, restart=True
+                ),
+                workers=[worker],
+            )
+
+    lab.config(methods={"name": "toys.py:Level", "fault": "hang"})
+    threading.Thread(target=retire, daemon=True).start()
+    lab.run("--scheduler", remote.address, jobs=None, status=1)
+    assert "give them a longer lifetime" in lab.table().message[0]
+
+
 def test_an_unreachable_scheduler_is_bad_input(lab, monkeypatch):
     pytest.importorskip("distributed")
     monkeypatch.setattr("simstudy.runner.cluster.CONNECT_SECONDS", 0.2)
@@ -116,6 +143,8 @@ def test_an_unreachable_scheduler_is_bad_input(lab, monkeypatch):
         assert "no dask scheduler answers" in lab.run("--scheduler", address, jobs=None, status=2)
     assert "needs an address" in lab.run("--scheduler", "", jobs=None, status=2)
     assert "no scheduler file" in lab.run("--scheduler", "absent.json", jobs=None, status=2)
+    Path("empty.json").touch()
+    assert "names no scheduler" in lab.run("--scheduler", "empty.json", jobs=None, status=2)
     assert not Path("out").exists()
 
 

@@ -7,7 +7,9 @@ import random
 import resource
 import shutil
 import signal
+import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
@@ -15,6 +17,7 @@ import psutil
 import pytest
 
 import simstudy
+from simstudy import files
 from simstudy.runner.store import Record, Store, count_of, decode_state, encode_state
 
 TEAM = {"name": "toys.py:Team", "networks": 50}
@@ -226,3 +229,131 @@ def test_a_state_comes_back_bit_for_bit_and_holds_no_object(tmp_path):
         np.testing.assert_array_equal(restored[name], array, strict=True)
     with pytest.raises(TypeError, match="not an array of numbers"):
         encode_state({"model": np.array([object()])})
+
+
+POOLED = """
+import multiprocessing, os, signal, time
+from concurrent.futures import ProcessPoolExecutor
+from toys import Level, log
+
+def idle():
+    log("child", os.getpid())
+    time.sleep(600)
+
+class Pooled(Level):
+    def fit(self, x, rng):
+        before = os.path.getsize("log")
+        ProcessPoolExecutor(1, multiprocessing.get_context("fork")).submit(idle)
+        while os.path.getsize("log") == before:
+            time.sleep(0.01)
+        os.kill(os.getpid(), signal.SIGKILL)
+"""
+
+
+def test_a_worker_that_dies_beside_its_own_processes_fails_its_row_and_leaves_none(lab):
+    Path("pooled.py").write_text(POOLED)
+    Path("log").touch()
+    lab.run(methods="pooled.py:Pooled", status=1)
+    assert "killed by signal 9" in lab.table().message[0]
+    children = [int(line.split()[1]) for line in lab.log("child")]
+    assert children
+    lab.wait_for(lambda: all(map(lab.gone, children)), 30)
+
+
+LEAKY = """
+import resource, psutil
+from toys import Level
+kept = []
+
+class Leaky(Level):
+    def fit(self, x, rng):
+        if not kept:
+            room = psutil.Process().memory_info().vms + 500 * 2**20
+            resource.setrlimit(resource.RLIMIT_AS, (room, room))
+        kept.append(bytearray(40 * 2**20))
+        return super().fit(x, rng)
+"""
+
+
+def test_a_plug_in_that_leaks_memory_gets_a_fresh_worker(lab):
+    Path("leaky.py").write_text(LEAKY)
+    lab.run(methods="leaky.py:Leaky", replicates=25)
+    assert list(lab.table().status) == ["ok"] * 25
+
+
+def test_only_the_fit_is_timed_and_not_the_truth(lab):
+    Path("slow.py").write_text(
+        "import time, toys\n"
+        "class Slow(toys.Flat):\n"
+        "    def sample(self, n, rng):\n"
+        "        time.sleep(1.5 * (n == 50))\n"
+        "        return super().sample(n, rng)\n"
+    )
+    lab.run(densities="slow.py:Slow", timeout=1)
+    assert list(lab.table().status) == ["ok"]
+
+
+def test_a_worker_does_not_inherit_the_setting_that_slows_large_arrays(lab, monkeypatch):
+    Path("own.py").write_text(
+        "import os, toys\n"
+        "class Own(toys.Level):\n"
+        "    def fit(self, x, rng):\n"
+        "        assert 'MALLOC_TRIM_THRESHOLD_' not in os.environ\n"
+        "        return super().fit(x, rng)\n"
+    )
+    monkeypatch.setenv("MALLOC_TRIM_THRESHOLD_", "65536")
+    lab.run(methods="own.py:Own")
+    assert list(lab.table().status) == ["ok"]
+
+
+def test_fits_that_fail_alike_are_shown_once_with_their_count(lab):
+    printed = lab.run(methods={"name": "toys.py:Level", "fault": "raise"}, replicates=120, status=1)
+    assert printed.count("Failed: ") == 1
+    assert "Level failed 120 times with: ValueError: no good" in printed
+
+
+def test_warnings_are_a_column_that_status_counts(lab):
+    keys = {"densities": None, "dimensions": None, "test_size": None, "sample_sizes": 1}
+    lab.run(scenarios="draws.py:Shifted", methods="draws.py:shaky", replicates=50, **keys, status=1)
+    rows = lab.table().query("status == 'ok'")
+    assert list(rows.warnings.notna()) == list(rows.estimate > 1)
+    line = f"shaky, {rows.warnings.count()} fits warned: UserWarning: did not converge"
+    assert line in lab.cli("status", "out")
+    shutil.rmtree("out/store")
+    assert line in lab.cli("status", "out")
+
+
+@pytest.mark.parametrize("change", [{}, {"seed": 1}])
+def test_an_edited_table_is_moved_aside_and_never_overwritten(lab, change):
+    lab.run()
+    Path("out/summary.csv").write_text("my notes")
+    assert "out/previous/1" in lab.run(**change)
+    assert Path("out/previous/1/summary.csv").read_text() == "my notes"
+    assert len(lab.table(name="summary")) == 1
+
+
+def test_exports_of_other_settings_do_not_stay_beside_the_new_tables(lab):
+    lab.run()
+    (path,) = lab.cli("export", "out", "--samples", "--trust-code").split()
+    sample = Path(path).read_bytes()
+    lab.run()
+    assert Path(path).exists()
+    lab.run(seed=1)
+    assert not Path("out/export").exists()
+    assert Path("out/previous/1/export", Path(path).name).read_bytes() == sample
+
+
+def test_shards_without_locks_move_the_old_tables_to_one_place(tmp_path):
+    names = [f"{number}.csv" for number in range(30)]
+    for name in names:
+        (tmp_path / name).write_text(name)
+    together = threading.Barrier(8)
+
+    def move(_):
+        together.wait()
+        return files.set_aside(tmp_path, names)
+
+    with ThreadPoolExecutor(8) as threads:
+        assert set(threads.map(move, range(8))) - {None} == {tmp_path / "previous/1"}
+    assert [path.name for path in (tmp_path / "previous").iterdir()] == ["1"]
+    assert {path.name for path in (tmp_path / "previous/1").glob("*.csv")} == set(names)

@@ -1,0 +1,109 @@
+"""A folder's `source/`: the config and the user's own files, from which the study runs again."""
+
+import os
+from collections.abc import Iterator, Sequence
+from contextlib import chdir, contextmanager
+from pathlib import Path
+from typing import Any
+
+from simstudy.config import catalog
+from simstudy.config.catalog import Component
+from simstudy.config.resolve import Study, load_study
+from simstudy.config.yamlfile import dump_yaml
+from simstudy.errors import InputError
+from simstudy.results import read_study
+from simstudy.runner.plan import Plan
+from simstudy.runner.planner import make_plan
+
+NAME = "source"
+
+
+def components(plan: Plan, only: Sequence[str] | None = None) -> list[Component]:
+    """All that a plan names, or that the labels of one target and one method need."""
+    named = [plan.scoring.kind, *plan.scoring.own_metrics.values()]
+    named += [p.component for p in plan.problems if not only or p.label == only[0]]
+    named += [method for label, method in plan.methods.items() if not only or label == only[1]]
+    return [part for component in named for part in component.family()]
+
+
+def files(study: Study, plan: Plan) -> dict[str, bytes]:
+    """The contents by path within the output folder, the config first; none for live classes.
+
+    The files keep their places relative to one another.
+    """
+    codes = [part.code for part in components(plan) if part.code]
+    if any(code.pickled for code in codes):
+        return {}
+    own = {Path(c.folder, name): text.encode() for c in codes for name, text in c.files.items()}
+    base = study.base.resolve()
+    top = os.path.commonpath([base, *(path.parent for path in own)])
+    config = {base / _config_name(study.name): _config(study, base)}
+    return {Path(NAME, path.relative_to(top)).as_posix(): x for path, x in (config | own).items()}
+
+
+def _config_name(study: str | None) -> str:
+    return f"{study or 'study'}.yaml"
+
+
+def _config(study: Study, base: Path) -> bytes:
+    """The file as it was written, unless it was overridden or names a place on this machine."""
+
+    def portable(value: Any) -> Any:
+        if isinstance(value, dict):
+            return {key: portable(item) for key, item in value.items()}
+        if isinstance(value, list):
+            return [portable(item) for item in value]
+        if isinstance(value, str) and value.startswith(("/", "~")) and ".py:" in value:
+            file, _, name = value.rpartition(":")
+            return f"{os.path.relpath(Path(file).expanduser().resolve(), base)}:{name}"
+        if isinstance(value, set | frozenset):
+            return sorted(value)
+        return f"{value.__module__}:{value.__qualname__}" if callable(value) else value
+
+    document = study.document
+    data = {key: portable(value) for key, value in document.data.items() if key != "output"}
+    if document.content and not document.overridden and data == document.data:
+        return document.content
+    return dump_yaml(data)
+
+
+@contextmanager
+def reopened(
+    folder: Path, trust_code: bool, only: Sequence[str] | None = None
+) -> Iterator[Plan | None]:
+    """Plan a folder's study from its own copy, and work there; None if it has none.
+
+    `only` has the labels of one target and one method. The code of the others is not loaded.
+    """
+    described = read_study(folder)
+    name = _config_name(described["config"].get("name"))
+    found = [path.resolve() for path in (folder / NAME).rglob("*.yaml") if path.name == name]
+    if described.get("format") == 1 or not found:
+        yield None
+        return
+    config = min(found, key=lambda path: (len(path.parts), path))
+    labels = ([e["label"] for e in described["config"][key]] for key in ("targets", "methods"))
+    places = (
+        [names.index(label) for names, label in zip(labels, only, strict=True)] if only else None
+    )
+    with chdir(config.parent):
+        with catalog.vetting(lambda name: trust_code or refuse(folder, name)):
+            study = load_study(config, only=places)
+        yield make_plan(study)
+
+
+def refuse(folder: Path, name: str) -> None:
+    """A folder may come from anyone, so the code that it names runs only when asked for."""
+    raise InputError(
+        f"this would run {name}, which {folder} names; add --trust-code "
+        "(in Python, trust_code=True) if the folder is your own"
+    )
+
+
+def require_trust(folder: Path, trust_code: bool, *named: Component) -> None:
+    """The same for the components of a stored plan."""
+    for part in (part for component in named for part in component.family()):
+        if part.code and not trust_code:
+            refuse(folder, part.name)
+        if part.code and part.code.module == "__main__":
+            raise InputError(f"{part.name} came from a notebook or script, and was not stored")
