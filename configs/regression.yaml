@@ -13,7 +13,7 @@ methods:
   - name: "sklearn.model_selection:GridSearchCV"
     label: kernel ridge
     estimator: {name: "sklearn.kernel_ridge:KernelRidge", kernel: rbf}
-    param_grid: {gamma: [0.1, 0.3, 1], alpha: [0.01, 0.1, 1]}
+    param_grid: {gamma: [0.1, 0.3, 1, 3], alpha: [0.001, 0.01, 0.1, 1]}
     cv: 3
   - knn
   - linear
