@@ -57,9 +57,12 @@ def is_heavy(losses: Array, errors: Array, tails: Array) -> bool:
 
     The index alone would not do: among a few hundred points, many a tail looks heavy that ends just
     beyond them. If it does end, each replicate's standard error is a vanishing share of the sum of
-    the losses; with an infinite risk, the largest never is.
+    the losses; with an infinite risk, the largest never is. An infinite index says that a
+    replicate's points missed much of its loss altogether, and so did its standard error.
     """
-    known = np.isfinite(losses) & np.isfinite(errors) & np.isfinite(tails) & (losses > 0)
+    if np.count_nonzero(tails == np.inf) > len(tails) / 2:
+        return True
+    known = np.isfinite(losses) & np.isfinite(errors) & ~np.isnan(tails) & (losses > 0)
     if not known.any():
         return False
     total = losses[np.isfinite(losses)].sum()

@@ -198,6 +198,20 @@ def test_infinite_and_unreachable_risks_are_heavy(name, metric, expected, test_s
     )
 
 
+@pytest.mark.parametrize(
+    ("name", "d", "bandwidth", "expected"),
+    [("banana", 3, 0.002, True), ("NBs", 4, 0.005, True), ("NBs", 4, 0.8, False)],
+)
+def test_mass_in_unmet_spikes_is_heavy_and_spilt_mass_is_not(name, d, bandwidth, expected):
+    target = DensityTarget(simstudy.density(name, d), d)
+    kde = simstudy.estimator("KDE", bandwidth=bandwidth).fit(target.pilot[:100], 0)
+
+    (row,) = scorer(target, 1000, ["l1", "mass"]).score([kde])
+
+    assert row["mass"] < 0.8
+    assert is_heavy(*(np.array([row[f"l1{end}"]]) for end in ("", "_se", "_tail"))) is expected
+
+
 def test_exact_and_infinite_losses_have_no_tail():
     gaps = np.full(2, np.nan)
 

@@ -200,7 +200,11 @@ class DensityTarget(PointKind):
             self.require_inside(x)
             log_r = np.where(support().contains(x), support().log_pdf(x), -np.inf)
             f = self.pdf(x)
-            return DensityPoints.of(x, f, logs_of(self.truth, x, f, self.title), log_r, from_truth)
+            log_f = logs_of(self.truth, x, f, self.title)
+            return DensityPoints.of(x, f, log_f, log_r, from_truth=from_truth, at=at)
+
+        def at(x: Array) -> DensityPoints:
+            return pooled(x[support().contains(x)], False)
 
         return {
             "test": lambda n, rng: pooled(self.sample(n, rng), True),

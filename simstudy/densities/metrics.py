@@ -20,6 +20,10 @@ from simstudy.scoring import Moments, PointKind, Points, Tail, Tally, checked, d
 
 COLLAPSED = 1e-4
 """An estimate whose standard deviation is below this share of the density's height is constant."""
+HIDDEN = 0.1
+"""An estimate's integrals are not trusted if this much of its mass is out of the points' reach."""
+PROBES = 100
+"""The draws from an estimate that look for such mass."""
 
 
 def logs_of(density: Any, x: Array, values: Array, source: str) -> Array:
@@ -47,18 +51,20 @@ class DensityPoints(Points):
     """f/q."""
     inverse_q: Array | None
     """None if q comes close to underflow anywhere in the block."""
+    at: Callable[[Array], "DensityPoints"]
+    """Gives the same for other points."""
 
     @classmethod
-    def of(cls, x: Array, f: Array, log_f: Array, log_r: Array, from_truth: bool) -> Self:
+    def of(cls, x: Array, f: Array, log_f: Array, log_r: Array, **others: Any) -> Self:
         log_q = np.logaddexp(log_f, log_r) - np.log(2)
         return cls(
             x,
             f,
-            from_truth=from_truth,
             log_f=log_f,
             log_q=log_q,
             ratio=np.exp(log_f - log_q),
             inverse_q=np.exp(-log_q) if log_q.min() > -600 else None,
+            **others,
         )
 
     @property
@@ -149,6 +155,8 @@ class DensityTally(Tally):
         self._strata = _Stratum(metrics), _Stratum(metrics)
         self._integrands = {metric: Tail() for metric in metrics}
         self._infinite: set[str] = set()
+        self._mass = Moments()
+        self._at: Callable[[Array], DensityPoints] | None = None
 
     def record(self, points: Points, values: Array) -> None:
         with np.errstate(over="ignore", invalid="ignore", divide="ignore"):
@@ -162,6 +170,8 @@ class DensityTally(Tally):
         g = _Values(self.estimate, points, plain)
         stratum, control = self._strata[points.from_truth], points.control
         stratum.control.add(control)
+        self._mass.add(g.ratio)
+        self._at = points.at
         for metric, name in self._names.items():
             if metric in self._infinite:
                 continue
@@ -179,7 +189,23 @@ class DensityTally(Tally):
                 columns |= {metric: inf, f"{metric}_se": nan}
             else:
                 columns |= loss_columns(metric, *self._estimate(metric), tail)
+        if self._names and self._hides_mass():
+            columns |= {f"{metric}_tail": inf for metric in self._names}
         return columns
+
+    def _hides_mass(self) -> bool:
+        """Whether mass that the points do not find lies in spikes that are too narrow for them.
+
+        Only the estimate's own draws can tell that from mass which it does not have.
+        """
+        if self._mass.mean > 1 - HIDDEN or not self._at or not hasattr(self.estimate, "sample"):
+            return False
+        try:
+            points = self._at(np.asarray(self.estimate.sample(PROBES, np.random.default_rng(0))))
+            g = _Values(self.estimate, points, self.target.evaluate(self.estimate, points.x))
+        except Exception:  # a study asks no estimate for draws, so it need not manage them
+            return False
+        return np.count_nonzero(g.ratio > self._mass.count) > HIDDEN * PROBES
 
     def _estimate(self, metric: str) -> tuple[float, float]:
         a, b = self._strata
