@@ -18,10 +18,12 @@ from simstudy.scikit import ScikitLearnMethod
 
 KEPT_BYTES = 2**28
 """A scorer's blocks beyond this much memory are drawn again at each pass."""
-HEAVY = 0.7
-"""Past this tail index, a mean converges too slowly for its standard error to mean much."""
-RULING = 0.03
-"""The share of a risk that hangs on one replicate's worst points, if these are said to rule it."""
+HEAVY = ((0.7, 0.03), (0.5, 0.2))
+"""Tail indices, each with the share of a risk that must hang on one replicate's worst points.
+
+Past 0.7 a mean converges too slowly for its standard error to mean much. A lone outlier among
+bounded losses gives an index just over 0.5.
+"""
 TAIL_POINTS = 50
 """The most points that a tail index is estimated from."""
 
@@ -67,7 +69,7 @@ def is_heavy(losses: Array, errors: Array, tails: Array) -> bool:
         return False
     total = losses[np.isfinite(losses)].sum()
     tail = np.average(tails[known], weights=losses[known])
-    return bool(tail > HEAVY and errors[known].max() > RULING * total)
+    return any(tail > k and errors[known].max() > share * total for k, share in HEAVY)
 
 
 @dataclass

@@ -212,6 +212,13 @@ def test_mass_in_unmet_spikes_is_heavy_and_spilt_mass_is_not(name, d, bandwidth,
     assert is_heavy(*(np.array([row[f"l1{end}"]]) for end in ("", "_se", "_tail"))) is expected
 
 
+def test_a_risk_that_one_point_makes_is_heavy():
+    def spiked(x):
+        return 1 + 100 * (first(x) < 1e-4)
+
+    assert heavy(RegressionTarget(truths.Linear(dimension=1), 1), spiked, "mse", 2000, 8)
+
+
 def test_exact_and_infinite_losses_have_no_tail():
     gaps = np.full(2, np.nan)
 

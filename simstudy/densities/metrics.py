@@ -190,7 +190,9 @@ class DensityTally(Tally):
             else:
                 columns |= loss_columns(metric, *self._estimate(metric), tail)
         if self._names and self._hides_mass():
-            columns |= {f"{metric}_tail": inf for metric in self._names}
+            columns |= {
+                f"{metric}_tail": inf for metric in self._names if metric not in self._infinite
+            }
         return columns
 
     def _hides_mass(self) -> bool:
