@@ -15,6 +15,7 @@ METHODS = {
     "knn": "simstudy.regressions.methods:NearestNeighbours",
     "nadaraya-watson": "simstudy.regressions.methods:NadarayaWatson",
     "linear": "simstudy.regressions.methods:LeastSquares",
+    "gaussian-process": "simstudy.regressions.methods:GaussianProcess",
 }
 
 __all__ = ["Regression"]

@@ -207,6 +207,25 @@ class NadarayaWatson(_Local):
         return lambda new: average(new, chosen)[0], {"bandwidth": bandwidth, **diagnostics}
 
 
+class GaussianProcess(Baseline):
+    """A Gaussian process with the Gaussian kernel, tuned by its marginal likelihood."""
+
+    length_scales: Literal["each", "one"] = "each"
+    """A length scale for each standardised coordinate, or one for all."""
+    points: int = Field(500, ge=10, le=5000)
+    """Larger samples tune the kernel on so many points, and project on so many centres."""
+
+    def _demand(self, dimension: int, n: int) -> Demand:
+        m, steps = min(n, self.points), 15 if self.length_scales == "one" else 50
+        seconds = 0.01 + 5e-11 * m**2 * (steps * (m + 4 * dimension) + 4 * n)
+        return Demand(seconds, 24 * n * dimension + 120 * m**2, m * (dimension + 100) * 4e-11)
+
+    def _fit(self, x: Array, y: Array) -> _Fit:
+        from simstudy.regressions.gaussian import gaussian_process
+
+        return gaussian_process(x, y, 1 if self.length_scales == "one" else x.shape[1], self.points)
+
+
 class LeastSquares(Baseline):
     """Least squares with an intercept, on all coordinates or on leading principal components."""
 
