@@ -1,7 +1,7 @@
-"""CPU time and risk of the regression methods on Brownian paths, on one core.
+"""CPU time and error of the regression methods on Brownian paths, on one core.
 
-Run as `python -m benchmarks.chaos`. The peers are scikit-learn's ways to a polynomial of degree 2
-or 3 in the increments, and its gradient boosting, all untuned.
+Run as `python -m benchmarks.chaos`. The functional is `maximum`, on which the default needs most of
+its parts and so is slowest. The last two rows are scikit-learn's, untuned.
 """
 
 from collections.abc import Callable
@@ -10,7 +10,6 @@ from typing import Any
 
 import numpy as np
 from sklearn.ensemble import HistGradientBoostingRegressor
-from sklearn.kernel_ridge import KernelRidge
 from sklearn.linear_model import Ridge
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer, PolynomialFeatures
@@ -20,26 +19,21 @@ from benchmarks.timing import print_table, timed
 from simstudy import chaos
 from simstudy.chaos.grid import increments
 
-SIZES = [1000, 5000, 25_000, 125_000]
-TEST_PATHS = 10_000
+SIZES = [200, 1000, 5000, 25_000]
+TEST_PATHS = 5000
 
-
-def on_increments(*steps: Any) -> Any:
-    return make_pipeline(FunctionTransformer(increments), *steps)
-
-
-# Each method with the largest sample that it gets.
 METHODS = {
-    "chaos": (chaos.Chaos(), 125_000),
-    "chaos, cosine": (chaos.Chaos(selection="cosine"), 125_000),
-    "chaos, 4 orders": (chaos.Chaos(orders=4), 25_000),
-    "chaos, 5 orders": (chaos.Chaos(orders=5), 1000),
-    "knn": (chaos.NearestNeighbours(), 25_000),
-    "nadaraya-watson": (chaos.NadarayaWatson(), 25_000),
-    "linear": (chaos.Linear(), 125_000),
-    "Ridge, degree 2": (on_increments(PolynomialFeatures(2), Ridge()), 25_000),
-    "KernelRidge, degree 3": (on_increments(KernelRidge(kernel="poly")), 5000),
-    "HistGradientBoosting": (HistGradientBoostingRegressor(random_state=0), 125_000),
+    "`chaos`": chaos.Chaos(),
+    "`chaos`, `selection: refined`": chaos.Chaos(selection="refined"),
+    "`chaos`, `selection: cosine`": chaos.Chaos(selection="cosine"),
+    "`signature`": chaos.Signature(),
+    "`gaussian-process`": chaos.GaussianProcess(),
+    "`knn`": chaos.NearestNeighbours(),
+    "`nadaraya-watson`": chaos.NadarayaWatson(),
+    "`Ridge` on monomials of degree 2": make_pipeline(
+        FunctionTransformer(increments), PolynomialFeatures(2), Ridge()
+    ),
+    "`HistGradientBoostingRegressor`": HistGradientBoostingRegressor(random_state=0),
 }
 
 
@@ -52,28 +46,20 @@ def best_time(work: Callable[[], Any]) -> tuple[float, Any]:
 
 def main() -> None:
     rng = np.random.default_rng(0)
-    functional = chaos.Asian()
-    target = chaos.FunctionalTarget(functional)
-    scorer = target.scorer(TEST_PATHS, [], lambda _, block: np.random.default_rng([1, block]))
-    new = np.asarray(target.draw(TEST_PATHS, rng)[0])
+    target = chaos.FunctionalTarget(chaos.Maximum())
+    samples = [target.draw(n, rng) for n in SIZES]
+    new, truth = target.noiseless(TEST_PATHS, rng)
     rows = []
-    for n in SIZES:
-        paths, y = target.draw(n, rng)
-        fits = {}
-        for name, (method, largest) in METHODS.items():
-            if n <= largest:
-                fits[name], estimate = best_time(partial(method.fit, np.asarray(paths), y))
-                seconds, _ = best_time(partial(estimate.predict, new))
-                (score,) = scorer.score([estimate])
-                if isinstance(score, Exception):
-                    raise score
-                rows.append(
-                    f"{n} | {name} | {fits[name]:.3f} | {fits[name] / fits['chaos']:.2f} | "
-                    f"{seconds:.3f} | {float(score['test_error']) / functional.variance:.3f}"
-                )
+    for name, method in METHODS.items():
+        method.fit(np.asarray(new[:100]), truth[:100])  # loads its libraries
+        fits = [best_time(partial(method.fit, np.asarray(paths), y)) for paths, y in samples]
+        seconds, predictions = timed(partial(fits[-1][1].predict, np.asarray(new)))
+        error = np.mean((predictions - truth) ** 2) / truth.var()
+        times = " | ".join(f"{fit:.3f}" for fit, _ in fits)
+        rows.append(f"{name} | {times} | {1e6 * seconds / TEST_PATHS:.1f} | {error:.3f}")
     print_table(
-        f"Regression of asian on 32 cells, with predictions on {TEST_PATHS} paths",
-        "n | method | fit (s) | fit over chaos | predict (s) | error over Var m",
+        "CPU seconds for a fit of maximum on 32 cells; the last two columns at the largest n",
+        f"Method | n = {' | '.join(map(str, SIZES))} | Prediction (µs) | Error",
         rows,
     )
 

@@ -10,6 +10,13 @@ FUNCTIONALS = {
     "step": "simstudy.chaos.functionals:Step",
     "exp": "simstudy.chaos.functionals:Exp",
     "asian": "simstudy.chaos.functionals:Asian",
+    "holder": "simstudy.chaos.functionals:Holder",
+    "maximum": "simstudy.chaos.functionals:Maximum",
+    "range": "simstudy.chaos.functionals:Range",
+    "call": "simstudy.chaos.functionals:Call",
+    "asian-call": "simstudy.chaos.functionals:AsianCall",
+    "occupation": "simstudy.chaos.functionals:Occupation",
+    "wave": "simstudy.chaos.functionals:Wave",
 }
 
 METHODS = {
@@ -17,6 +24,8 @@ METHODS = {
     "knn": "simstudy.chaos.baselines:NearestNeighbours",
     "nadaraya-watson": "simstudy.chaos.baselines:NadarayaWatson",
     "linear": "simstudy.chaos.baselines:Linear",
+    "signature": "simstudy.chaos.baselines:Signature",
+    "gaussian-process": "simstudy.chaos.baselines:GaussianProcess",
 }
 
 _PUBLIC = {

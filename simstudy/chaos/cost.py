@@ -43,3 +43,13 @@ def cheapest_form(
         if order <= 2 or tensor.seconds < gram.seconds:
             return TensorKernel, tensor
     return GramKernel, gram
+
+
+def bayes_demand(cells: int, n: int) -> Demand:
+    """Time is linear in n and cubic in the number of features, which stops growing."""
+    features = min(420 + 5 * n**0.5, 1050) + min(cells, 128)
+    per_path = (1e-5 if n < 2000 else 3e-5) + 3e-8 * cells
+    seconds = 0.02 + n * (per_path + 2e-11 * features**2) + 5e-10 * features**3
+    return Demand(
+        seconds, int(64 * features * (features + 1000)) + 8 * n * (2 * cells + 300), per_path
+    )

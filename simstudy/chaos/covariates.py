@@ -1,18 +1,18 @@
-"""Diffusions with known coefficients, through which the Brownian path W is observed.
+"""Diffusions through which the Brownian path W is observed.
 
 Each simulates X from W, and recovers W from X by the paper's formula (6):
 W_t = int_0^t dX / sigma(s, X) - int_0^t b(s, X) / sigma(s, X) ds.
 """
 
 from abc import abstractmethod
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from typing import Annotated, Any, ClassVar
 
 import numpy as np
 from numpy.random import Generator
 from pydantic import BeforeValidator, Field, PositiveFloat, model_serializer
 
-from simstudy.chaos.grid import brownian_paths, increments
+from simstudy.chaos.grid import brownian_paths, increments, trapezoids
 from simstudy.contracts import Array, Options
 
 
@@ -32,6 +32,13 @@ class Process(Options):
 
     def check_cells(self, cells: int) -> None:
         """Raise ValueError if W cannot be recovered from a grid this coarse."""
+
+    def admits(self, process: "Process") -> bool:
+        return process == self
+
+    def most_likely(self, x: Array, unknown: Collection[str]) -> dict[str, float]:
+        """Maximise the likelihood of paths over the unknown coefficients, the start aside."""
+        return {}
 
     @abstractmethod
     def observe(self, w: Array, rng: Generator) -> Array:
@@ -75,6 +82,23 @@ class OrnsteinUhlenbeck(Process):
                 f"{self.theta:g}; use at least 2 theta cells"
             )
 
+    def most_likely(self, x: Array, unknown: Collection[str]) -> dict[str, float]:
+        """On the grid, X - mu is an autoregression with the coefficient exp(-theta / N).
+
+        A known sigma is not used for theta, of which it says next to nothing.
+        """
+        cells, before, rises = x.shape[1] - 1, x[:, :-1], np.diff(x)
+        centre, trend = (before.mean(), rises.mean()) if "mu" in unknown else (self.mu, 0.0)
+        levels, theta = before - centre, self.theta
+        if "theta" in unknown:
+            slope = np.vdot(levels, rises) / (np.vdot(levels, levels) or 1.0)
+            # Paths that do not revert get the least theta; mu then carries their drift.
+            theta = max(-cells * np.log1p(max(slope, -0.999)), 1e-6)
+        pull = -np.expm1(-theta / cells)
+        shocks = np.mean((rises - trend + pull * levels) ** 2)
+        sigma = np.sqrt(2 * theta * shocks / -np.expm1(-2 * theta / cells))
+        return {"theta": theta, "mu": centre + trend / pull, "sigma": sigma}
+
     def observe(self, w: Array, rng: Generator) -> Array:
         # Exact: a cell's shock int exp(-theta (t - s)) dW_s is jointly Gaussian with its increment.
         z = increments(w)
@@ -89,7 +113,7 @@ class OrnsteinUhlenbeck(Process):
         return x
 
     def recover(self, x: Array) -> Array:
-        pull = self.theta * (_trapezoids(x) - self.mu) / np.sqrt(x.shape[1] - 1)
+        pull = self.theta * (trapezoids(x) - self.mu) / np.sqrt(x.shape[1] - 1)
         return (increments(x) + pull) / self.sigma
 
 
@@ -112,9 +136,24 @@ class GeometricBrownian(Process):
     def observe(self, w: Array, rng: Generator) -> Array:
         return self.start * np.exp(self.sigma * w + self._trend(w.shape[1]))
 
-    def recover(self, x: Array) -> Array:
+    def _logarithms(self, x: Array) -> Array:
         refuse_paths(x <= 0, x, "geometric Brownian motion is positive")
-        return increments(np.log(x) - self._trend(x.shape[1])) / self.sigma
+        return np.log(x)
+
+    def most_likely(self, x: Array, unknown: Collection[str]) -> dict[str, float]:
+        """The log returns are normal, with mean (mu - sigma^2 / 2) / N and variance sigma^2 / N."""
+        cells, returns = x.shape[1] - 1, np.diff(self._logarithms(x))
+        if "sigma" not in unknown:
+            variance = self.sigma**2
+        elif "mu" in unknown:
+            variance = cells * returns.var()
+        else:
+            square = np.mean((returns - self.mu / cells) ** 2)
+            variance = 2 * cells * square / (1 + np.sqrt(1 + square))
+        return {"mu": cells * returns.mean() + variance / 2, "sigma": np.sqrt(variance)}
+
+    def recover(self, x: Array) -> Array:
+        return increments(self._logarithms(x) - self._trend(x.shape[1])) / self.sigma
 
 
 class Diffusion(Process):
@@ -156,11 +195,7 @@ class Diffusion(Process):
         # Trapezoids give the Stratonovich integral of dX / sigma; Ito's has sigma' dt / 2 more.
         trend = self.drift(t, x) / sigma - self._volatility_slope(t, x) / 2
         refuse_paths(~np.isfinite(trend), x, "the coefficients must be finite there")
-        return increments(x) * _trapezoids(1 / sigma) - _trapezoids(trend) / np.sqrt(len(t) - 1)
-
-
-def _trapezoids(values: Array) -> Array:
-    return (values[:, :-1] + values[:, 1:]) / 2
+        return increments(x) * trapezoids(1 / sigma) - trapezoids(trend) / np.sqrt(len(t) - 1)
 
 
 def refuse_paths(bad: Array, x: Array, reason: str) -> None:
@@ -182,7 +217,7 @@ _NAMED: dict[str, type[Process]] = {
 }
 
 
-def _build(value: Any) -> Process:
+def as_process(value: Any) -> Process:
     if isinstance(value, Process):
         return value
     options = dict(value) if isinstance(value, Mapping) else {"name": value}
@@ -195,5 +230,5 @@ def _build(value: Any) -> Process:
     return _NAMED[name](**options)
 
 
-Covariate = Annotated[Process, BeforeValidator(_build)]
+Covariate = Annotated[Process, BeforeValidator(as_process)]
 """An option that takes a process, its name, or a mapping of its name and coefficients."""

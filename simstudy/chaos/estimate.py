@@ -1,17 +1,36 @@
 """A fitted chaos expansion, the paper's (10)."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
-from math import factorial, log2
-from typing import Any
+from math import log2
+from typing import Any, Protocol
 
 import numpy as np
 
+from simstudy.chaos.assumptions import Assumption
 from simstudy.chaos.cost import MAX_ENTRIES
 from simstudy.chaos.covariates import Process
-from simstudy.chaos.kernels import Kernel
 from simstudy.chaos.paths import as_paths, covariate_of, recover
-from simstudy.chaos.tensors import along_every_axis
 from simstudy.contracts import Array, Scalar
+
+
+class Chaoses(Protocol):
+    """The sum of I_l(f_l) / l! over some orders l >= 1. Its methods take those orders only."""
+
+    @property
+    def orders(self) -> Sequence[int]: ...
+
+    def __call__(self, z: Array) -> Array:
+        """Map standardised increments (n, N) to values (n,)."""
+
+    def tensor(self, order: int) -> Array:
+        """The cell averages of f_l times N^(-l/2)."""
+
+    def variance(self, order: int) -> float:
+        """|f_l|^2 / l!, by the Ito isometry."""
+
+    def covariance(self, order: int, weights: Array, directions: Array) -> float:
+        """One order's covariance with the chaos of the tensor sum_k weights_k a_k^(x l)."""
 
 
 @dataclass(frozen=True, repr=False)
@@ -19,28 +38,21 @@ class ChaosEstimate:
     """mean + sum_l I_l(f_l)(W) / l!, where W is recovered from a path of `covariate`."""
 
     mean: float
-    kernels: dict[int, Kernel]
-    """The orders that were kept."""
-    basis: Array | None
-    """Orthonormal columns (N, r) in whose coordinates the kernels are held; None for the cells."""
+    chaoses: Chaoses
     cells: int
     covariate: Process
+    """With its coefficients as they were given or estimated."""
+    assumed: Process | Assumption
+    """What the process that simulated paths carry must agree with."""
     diagnostics: dict[str, Scalar]
 
     def __repr__(self) -> str:
         return f"ChaosEstimate(mean={self.mean:.4g}, {self.diagnostics})"
 
-    def _coordinates(self, vectors: Array) -> Array:
-        return vectors if self.basis is None else vectors @ self.basis
-
     def predict(self, paths: Any) -> Array:
         """Map observed paths (n, N + 1) to estimates (n,) of the regression function."""
-        covariate_of(paths, self.covariate)
-        z = self._coordinates(recover(as_paths(paths, self.cells), self.covariate))
-        result = np.full(len(z), self.mean)
-        for kernel in self.kernels.values():
-            result += kernel.integral(z)
-        return result
+        covariate_of(paths, self.assumed)
+        return self.mean + self.chaoses(recover(as_paths(paths, self.cells), self.covariate))
 
     def kernel(self, order: int) -> Array:
         """Give the cell averages of the estimate of f_order, shape (N,) * order."""
@@ -48,18 +60,10 @@ class ChaosEstimate:
             raise ValueError(
                 f"order must be at least 1, and {self.cells}^order at most {MAX_ENTRIES}"
             )
-        if order not in self.kernels:
+        if order not in self.chaoses.orders:
             return np.zeros((self.cells,) * order)
-        tensor = self.kernels[order].dense()
-        if self.basis is not None:
-            tensor = along_every_axis(self.basis, tensor)
-        return tensor * self.cells ** (order / 2)
+        return self.chaoses.tensor(order) * self.cells ** (order / 2)
 
     def variance(self, order: int) -> float:
-        """Give the variance of one kept order, |f_l|^2 / l! by the Ito isometry."""
-        return self.kernels[order].inner(self.kernels[order]) / factorial(order)
-
-    def covariance(self, order: int, weights: Array, directions: Array) -> float:
-        """Give a kept order's covariance with the chaos of kernel sum_k weights_k a_k^(x l)."""
-        along = self.kernels[order].along(self._coordinates(directions))
-        return float(weights @ along) / factorial(order)
+        """Give the variance that one order adds, |f_l|^2 / l!."""
+        return self.chaoses.variance(order) if order in self.chaoses.orders else 0.0

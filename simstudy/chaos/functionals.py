@@ -1,7 +1,8 @@
-"""Regression functions m(W) = mean + sum_l I_l(f_l)(W) / l! with known chaos kernels.
+"""Regression functions m(W) = mean + sum_l I_l(f_l)(W) / l!.
 
-On a grid each stands for E[m(W) | W at the grid points], whose kernels are the cell averages of
-the f_l. All of these are short sums of ridges: F_l = sum_k weights_k a_k^(x l).
+On a grid, one with known kernels stands for E[m(W) | W at the grid points], whose kernels are the
+cell averages of the f_l. These are short sums of ridges: F_l = sum_k weights_k a_k^(x l). The
+others are defined on the grid itself.
 """
 
 from abc import abstractmethod
@@ -12,7 +13,7 @@ import numpy as np
 from pydantic import Field, field_validator, model_validator
 
 from simstudy.chaos.covariates import Brownian, Covariate
-from simstudy.chaos.grid import MAX_CELLS, increments, midpoints
+from simstudy.chaos.grid import MAX_CELLS, increments, midpoints, path_directions, trapezoids
 from simstudy.contracts import Array
 from simstudy.regressions.responses import Noise
 
@@ -58,7 +59,7 @@ _WEIGHTS = np.array([5, 8, 5]) / 18
 def _time_integral(cells: int) -> Ridges:
     """The kernel 1 - max t = int prod_j 1(t_j <= s) ds, with a direction for each node s."""
     times = np.add.outer(np.arange(cells), _NODES).ravel()
-    directions = np.clip(np.subtract.outer(times, np.arange(cells)), 0, 1) / np.sqrt(cells)
+    directions = path_directions(cells, times)
     return np.tile(_WEIGHTS, cells) / cells, directions
 
 
@@ -174,3 +175,75 @@ class Asian(Functional):
 
     def ridges(self, order: int) -> Ridges:
         return _time_integral(self.dimension)
+
+
+class Holder(Functional):
+    """int f dW for Weierstrass's f = c sum_k 2^(-k s) cos(2^k pi t), rough at every point."""
+
+    mean: ClassVar[float] = 0.0
+    variance: ClassVar[float] = 1.0
+
+    smoothness: float = Field(0.5, gt=0, le=20)
+    """The Hoelder exponent s of the kernel."""
+
+    @property
+    def rates(self) -> dict[str, float]:
+        return {"Theorems 2 and 4": -2 * self.smoothness / (2 * self.smoothness + 1)}
+
+    def _direction(self) -> Array:
+        waves = 2.0 ** np.arange(20)
+        amplitudes = waves**-self.smoothness * np.sinc(waves / (2 * self.dimension))
+        averages = np.cos(np.pi * np.outer(midpoints(self.dimension), waves)) @ amplitudes
+        return averages / np.linalg.norm(averages)
+
+    def value(self, w: Array) -> Array:
+        return increments(w) @ self._direction()
+
+    def ridges(self, order: int) -> Ridges | None:
+        return (np.ones(1), self._direction()[None]) if order == 1 else None
+
+
+class Maximum(Functional):
+    """The largest value of W on the grid."""
+
+    def value(self, w: Array) -> Array:
+        return w.max(axis=1)
+
+
+class Range(Functional):
+    """The largest less the smallest value of W on the grid."""
+
+    def value(self, w: Array) -> Array:
+        return np.ptp(w, axis=1)
+
+
+def _price(w: Array) -> Array:
+    return np.exp(w / 2 - np.linspace(0, 1 / 8, w.shape[1]))
+
+
+class Call(Functional):
+    """(S(1) - 1)+ for the price S = exp(W / 2 - t / 8): a European call at the money."""
+
+    def value(self, w: Array) -> Array:
+        return np.maximum(_price(w)[:, -1] - 1, 0)
+
+
+class AsianCall(Functional):
+    """(int S dt - 1)+ for the price S = exp(W / 2 - t / 8): an Asian call at the money."""
+
+    def value(self, w: Array) -> Array:
+        return np.maximum(trapezoids(_price(w)).mean(axis=1) - 1, 0)
+
+
+class Occupation(Functional):
+    """int 1(W > 0) dt: the time spent above 0."""
+
+    def value(self, w: Array) -> Array:
+        return trapezoids((w > 0).astype(float)).mean(axis=1)
+
+
+class Wave(Functional):
+    """int cos(2 W) dt."""
+
+    def value(self, w: Array) -> Array:
+        return trapezoids(np.cos(2 * w)).mean(axis=1)

@@ -26,6 +26,16 @@ def midpoints(cells: int) -> Array:
     return (np.arange(cells) + 0.5) / cells
 
 
+def trapezoids(values: Array) -> Array:
+    """Map values (n, N + 1) at the grid points to their means (n, N) on the cells."""
+    return (values[:, :-1] + values[:, 1:]) / 2
+
+
+def path_directions(cells: int, times: Array) -> Array:
+    """Rows a with a.Z = E[W(t) | Z], for times t that are counted in cells."""
+    return np.clip(np.subtract.outer(times, np.arange(cells)), 0, 1) / np.sqrt(cells)
+
+
 def cosine_basis(cells: int, rank: int) -> Array:
     """Orthonormal columns (N, rank), the j-th proportional to cos(pi j t)."""
     basis = np.cos(np.pi * np.outer(midpoints(cells), np.arange(min(rank, cells))))

@@ -107,6 +107,37 @@ class GramKernel:
         return np.sum(parts, axis=0)
 
 
+@dataclass(frozen=True)
+class SmoothedChaoses:
+    """A kernel for each order that was kept."""
+
+    kernels: dict[int, Kernel]
+    basis: Array | None
+    """Orthonormal columns (N, r) in whose coordinates the kernels are held; None for the cells."""
+
+    @property
+    def orders(self) -> list[int]:
+        return list(self.kernels)
+
+    def _coordinates(self, vectors: Array) -> Array:
+        return vectors if self.basis is None else vectors @ self.basis
+
+    def __call__(self, z: Array) -> Array:
+        z = self._coordinates(z)
+        return sum((kernel.integral(z) for kernel in self.kernels.values()), np.zeros(len(z)))
+
+    def tensor(self, order: int) -> Array:
+        tensor = self.kernels[order].dense()
+        return tensor if self.basis is None else along_every_axis(self.basis, tensor)
+
+    def variance(self, order: int) -> float:
+        return self.kernels[order].inner(self.kernels[order]) / factorial(order)
+
+    def covariance(self, order: int, weights: Array, directions: Array) -> float:
+        along = self.kernels[order].along(self._coordinates(directions))
+        return float(weights @ along) / factorial(order)
+
+
 def ridge_integrals(directions: Array, z: Array, order: int) -> Array:
     """Give I_l(a^(x l)) / l!, the coefficient of t^l in exp(t a.z - t^2 |a|^2 / 2).
 

@@ -181,8 +181,12 @@ class FunctionalTarget(ResponseKind):
             return None
         mean, variance = self.moments
         error = (estimate.mean - mean) ** 2 + variance
-        for order in estimate.kernels:
-            error += estimate.variance(order) - 2 * estimate.covariance(order, *self.ridges(order))
+        for order in (chaoses := estimate.chaoses).orders:
+            try:
+                ridges = self.ridges(order)
+            except OverflowError:  # a factorial, at an order in the hundreds
+                return None
+            error += chaoses.variance(order) - 2 * chaoses.covariance(order, *ridges)
         if not -1e-9 * variance <= error < np.inf:
             raise ValueError(
                 f"the exact error is {error:g}: an overflow, or kernels that are not m's"

@@ -1,6 +1,6 @@
 """The chaos estimator: its options, and the way from a sample to an estimate."""
 
-from math import ceil, floor, log, sqrt
+from math import ceil, floor, log, log2, sqrt
 from typing import Annotated, Any, ClassVar, Literal, Self
 
 from numpy import iterable
@@ -9,13 +9,15 @@ from pydantic import BeforeValidator, Field, NonNegativeFloat, PositiveFloat, mo
 
 from simstudy.arrays import as_responses
 from simstudy.chaos import selection as rules
-from simstudy.chaos.cost import MAX_SECONDS, cheapest_form
-from simstudy.chaos.covariates import Brownian, Covariate
-from simstudy.chaos.estimate import ChaosEstimate
-from simstudy.chaos.grid import cosine_basis
-from simstudy.chaos.kernels import Kernel
+from simstudy.chaos.assumptions import Assumed
+from simstudy.chaos.cost import MAX_SECONDS, bayes_demand, cheapest_form
+from simstudy.chaos.covariates import Brownian
+from simstudy.chaos.estimate import Chaoses, ChaosEstimate
+from simstudy.chaos.grid import MAX_CELLS, cosine_basis
+from simstudy.chaos.kernels import Kernel, SmoothedChaoses
 from simstudy.chaos.paths import (
     as_paths,
+    carried_by,
     check_brownian,
     check_cells,
     covariate_of,
@@ -24,7 +26,6 @@ from simstudy.chaos.paths import (
 from simstudy.chaos.smoothers import WIDEST, Smoother, flat, projection, window
 from simstudy.contracts import Array, Demand, Options, Scalar
 
-BANDWIDTHS = (1 / 2, 1 / 4, 1 / 8, 1 / 16)
 RANKS = (1, 2, 3, 4, 6, 8, 12, 16)
 MAX_ORDERS = 30
 
@@ -40,14 +41,17 @@ _LISTED = BeforeValidator(_listed)
 _Bandwidths = Annotated[tuple[Annotated[float, Field(ge=1e-6, le=WIDEST)], ...], _LISTED]
 _Positives = Annotated[tuple[Annotated[float, Field(ge=1e-3, le=1e6)], ...], _LISTED]
 
+_Selection = Literal["bayes", "fixed", "theory", "paper", "gl", "cv", "refined", "cosine"]
+
 # For each rule, the options that it needs and those that it may take.
 _OPTIONS = {
+    "bayes": (set(), set()),
     "fixed": ({"bandwidth"}, {"kernel_order"}),
     "theory": ({"smoothness"}, {"kernel_order", "holder_constant", "theorem", "p"}),
     "paper": ({"mu4", "norm_bound"}, {"kernel_order", "min_smoothness"}),
-    "gl": (set(), {"kernel_order", "penalty"}),
-    "cv": (set(), {"kernel_order", "penalty"}),
-    "refined": (set(), {"kernel_order", "penalty"}),
+    "gl": (set(), {"kernel_order", "penalty", "min_bandwidth"}),
+    "cv": (set(), {"kernel_order", "penalty", "min_bandwidth"}),
+    "refined": (set(), {"kernel_order", "penalty", "min_bandwidth"}),
     "cosine": (set(), {"penalty"}),
 }
 _PER_ORDER = ("bandwidth", "smoothness", "holder_constant")
@@ -60,19 +64,19 @@ def _at(values: tuple[float, ...] | None, order: int) -> float:
 
 
 class Chaos(Options):
-    """Kernel estimates of the Wiener chaos expansion (Bertin and Klutchnikoff)."""
+    """The Wiener chaos expansion, by a prior on its kernels or by Bertin and Klutchnikoff."""
 
     version: ClassVar[int] = 1
     kind: ClassVar[str] = "functional"
 
-    selection: Literal["fixed", "theory", "paper", "gl", "cv", "refined", "cosine"] = "refined"
-    """How the bandwidths are chosen; cv, refined and cosine also drop orders that do not help."""
+    selection: _Selection = "bayes"
+    """How the kernels are smoothed; by default bayes, or refined given penalty or kernel_order."""
     orders: int | None = Field(None, ge=1, le=MAX_ORDERS)
-    """The highest chaos order L; by default 3, or the length of a list given per order."""
+    """The highest chaos order L; by default none (bayes), or else 3 or the length of a list."""
     kernel_order: int | None = Field(None, ge=0, le=20)
     """Zero moments of the kernel; by default 0, 0 or 1 (cv, refined), or as smoothness asks."""
-    covariate: Covariate | None = None
-    """The process of the paths; by default the one they were simulated from, or else brownian."""
+    covariate: Assumed | None = None
+    """The process; coefficients left out are estimated. By default the paths' own, or brownian."""
     bandwidth: _Bandwidths | None = None
     """fixed: the bandwidth, at most 1/2, or a list with one per order."""
     smoothness: _Positives | None = None
@@ -91,6 +95,14 @@ class Chaos(Options):
     """paper: the least smoothness s0 to adapt to, which sets the smallest bandwidth."""
     penalty: PositiveFloat | None = None
     """gl: the factor on the standard deviation (0.75). cv, refined, cosine: on the leverage (2)."""
+    min_bandwidth: float = Field(1 / 16, ge=1 / MAX_CELLS, le=WIDEST)
+    """gl, cv, refined: the bandwidths tried are 1/2, 1/4, ... down to this."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _windows_if_their_options_are_given(cls, options: dict[str, Any]) -> dict[str, Any]:
+        windows = any(options.get(name) is not None for name in ("penalty", "kernel_order"))
+        return {"selection": "refined", **options} if windows else options
 
     @model_validator(mode="after")
     def _options_suit_the_rule(self) -> Self:
@@ -149,6 +161,7 @@ class Chaos(Options):
 
     def _candidates(self, cells: int, n: int, order: int) -> list[Smoother]:
         q = self._zero_moments()
+        halvings = [0.5**j for j in range(1, floor(-log2(self.min_bandwidth)) + 1)]
         match self.selection:
             case "fixed":
                 bandwidths = [_at(self.bandwidth, order)]
@@ -157,13 +170,13 @@ class Chaos(Options):
             case "paper":
                 bandwidths, _ = rules.paper_bandwidths(n, order, self.min_smoothness)
             case "gl":
-                bandwidths = list(BANDWIDTHS)
+                bandwidths = halvings
             case "cosine":
                 size = min(cells, RANKS[-1])
                 return [projection(size, rank) for rank in sorted({min(r, size) for r in RANKS})]
             case _:
                 moments = (0, 1) if self.kernel_order is None else (q,)
-                return [flat(cells), *(window(cells, h, q) for q in moments for h in BANDWIDTHS)]
+                return [flat(cells), *(window(cells, h, q) for q in moments for h in halvings)]
         return [window(cells, h, q) for h in bandwidths]
 
     def _plan(self, cells: int, n: int) -> tuple[dict[int, type[Kernel]], Demand]:
@@ -172,7 +185,9 @@ class Chaos(Options):
         if n < 2:
             raise ValueError(f"chaos needs at least 2 paths, not {n}")
         if self.covariate:
-            self.covariate.check_cells(cells)
+            self.covariate.given.check_cells(cells)
+        if self.selection == "bayes":
+            return {}, bayes_demand(cells, n)
         rounds = 2 if self.selection in {"refined", "cosine"} else 1
         forms, seconds, memory, per_point = {}, 1e-3, 0, 5e-9 * cells
         for order in range(1, self._highest_order(n) + 1):
@@ -236,16 +251,33 @@ class Chaos(Options):
                 columns[f"empty_set_{order}"] = empty
         return columns
 
+    def _expand(
+        self, z: Array, y: Array, forms: dict[int, type[Kernel]]
+    ) -> tuple[float, Chaoses, dict[str, Scalar]]:
+        if self.selection == "bayes":
+            from simstudy.chaos.bayes import posterior_mean
+
+            return posterior_mean(z, y, self.orders)
+        n, cells = z.shape
+        basis = cosine_basis(cells, RANKS[-1]) if self.selection == "cosine" else None
+        mean, terms = self._select(z if basis is None else z @ basis, y, cells, forms)
+        kernels = {order: term.kernel for order, term in terms.items()}
+        return mean, SmoothedChaoses(kernels, basis), self._diagnostics(n, terms)
+
     def fit(self, paths: Any, y: Any, rng: Generator | None = None) -> ChaosEstimate:
         """Fit responses (n,) to paths (n, N + 1) observed at t = 0, 1/N, ..., 1. Draws nothing."""
-        covariate = covariate_of(paths, self.covariate) or Brownian()
+        assumed = covariate_of(paths, self.covariate) or Brownian()
         x = as_paths(paths)
         n, cells = len(x), x.shape[1] - 1
         y = as_responses(y, n, "path")
         forms, _ = self._plan(cells, n)
+        covariate = (
+            self.covariate.estimate(x) if self.covariate else carried_by(paths) or Brownian()
+        )
         z = recover(x, covariate)
         check_brownian(z, covariate)
-        basis = cosine_basis(cells, RANKS[-1]) if self.selection == "cosine" else None
-        mean, terms = self._select(z if basis is None else z @ basis, y, cells, forms)
-        kernels = {order: term.kernel for order, term in terms.items()}
-        return ChaosEstimate(mean, kernels, basis, cells, covariate, self._diagnostics(n, terms))
+        mean, chaoses, diagnostics = self._expand(z, y, forms)
+        for name in self.covariate.unknown if self.covariate else ():
+            if name != "start":
+                diagnostics[f"covariate_{name}"] = getattr(covariate, name)
+        return ChaosEstimate(mean, chaoses, cells, covariate, assumed, diagnostics)

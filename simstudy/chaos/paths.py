@@ -5,6 +5,7 @@ from typing import Any, Self
 import numpy as np
 
 from simstudy.arrays import as_floats
+from simstudy.chaos.assumptions import Assumption
 from simstudy.chaos.covariates import Process, refuse_paths
 from simstudy.chaos.grid import MAX_CELLS
 from simstudy.contracts import Array
@@ -32,10 +33,14 @@ class Paths(np.ndarray):
         return plain[()] if return_scalar else plain
 
 
-def covariate_of(paths: Any, assumed: Process | None) -> Process | None:
+def carried_by(paths: Any) -> Process | None:
+    return paths.covariate if isinstance(paths, Paths) else None
+
+
+def covariate_of(paths: Any, assumed: Process | Assumption | None) -> Process | Assumption | None:
     """The process that the paths carry or that is assumed; ValueError if the two differ."""
-    carried = paths.covariate if isinstance(paths, Paths) else None
-    if carried and assumed and carried != assumed:
+    carried = carried_by(paths)
+    if carried and assumed and not assumed.admits(carried):
         raise ValueError(f"the paths come from {carried!r}, but the method assumes {assumed!r}")
     return carried or assumed
 

@@ -19,8 +19,9 @@ def streams():
     return lambda purpose, block: np.random.default_rng([len(purpose), block])
 
 
-@pytest.fixture(params=FUNCTIONALS)
+@pytest.fixture(params=[k for k, v in FUNCTIONALS.items() if hasattr(resolve_name(v), "ridges")])
 def functional_class(request):
+    """Each functional whose kernels are known."""
     return resolve_name(FUNCTIONALS[request.param])
 
 

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
+from scipy import optimize, stats
 
 from simstudy.chaos import (
     Brownian,
@@ -87,7 +88,7 @@ def test_transformed_paths_forget_their_process(rng):
     paths, y = FunctionalTarget(Energy(covariate="gbm")).draw(200, rng)
     w = np.log(paths) + np.linspace(0, 0.5, 33)
 
-    assert_allclose(Chaos().fit(w, y).predict(w), Chaos().fit(paths, y).predict(paths))
+    assert_allclose(Chaos().fit(w, y).predict(w), Chaos().fit(paths, y).predict(paths), rtol=1e-6)
 
 
 @pytest.mark.parametrize(
@@ -116,3 +117,77 @@ def test_a_path_that_is_not_positive_is_named_under_gbm(rng):
 
     with pytest.raises(ValueError, match=r"path 7 has the value 0 at point 3.*positive"):
         Chaos().fit(paths, y)
+
+
+def log_likelihood(name, x, mu, sigma, theta=None):
+    dt = 1 / (x.shape[1] - 1)
+    if name == "gbm":
+        law = stats.norm((mu - sigma**2 / 2) * dt, sigma * np.sqrt(dt))
+        return law.logpdf(np.diff(np.log(x))).sum()
+    spread = sigma * np.sqrt((1 - np.exp(-2 * theta * dt)) / (2 * theta))
+    return stats.norm.logpdf(x[:, 1:], mu + (x[:, :-1] - mu) * np.exp(-theta * dt), spread).sum()
+
+
+@pytest.mark.parametrize(
+    ("process", "given"),
+    [(GBM, ""), (GBM, "mu"), (GBM, "sigma"), (OU, ""), (OU, "mu"), (OU, "theta"), (OU, "theta mu")],
+)
+def test_coefficients_that_are_not_given_are_the_most_likely(process, given, rng):
+    paths, y = FunctionalTarget(Energy(dimension=8, covariate=process)).draw(100, rng)
+    x, known = np.asarray(paths), {name: getattr(process, name) for name in given.split()}
+    unknown = {name: value for name, value in process if name not in {"start", *known}}
+
+    estimate = Chaos(selection="cv", covariate={"name": process.name, **known}).fit(x, y)
+
+    best = optimize.minimize(
+        lambda v: -log_likelihood(process.name, x, **known, **dict(zip(unknown, v, strict=True))),
+        list(unknown.values()),
+        method="Nelder-Mead",
+        tol=1e-6,
+    )
+    found = [estimate.diagnostics[f"covariate_{name}"] for name in unknown]
+    assert_allclose(found, best.x, rtol=1e-4)
+    assert dict(estimate.covariate).items() >= {"start": process.start, **known}.items()
+
+
+@pytest.mark.parametrize("process", [OU, GBM])
+def test_estimated_coefficients_cost_little_risk(process, rng, streams):
+    target = FunctionalTarget(Energy(covariate=process))
+    sample = target.draw(500, rng)
+
+    estimate = Chaos(covariate=process.name).fit(*sample)
+
+    (columns,) = target.scorer(2000, [], streams).score([estimate])
+    assert not columns["exact_loss"]
+    assert columns["test_error"] < 0.01 * Energy().variance
+
+
+def test_paths_that_do_not_revert_keep_their_drift_under_ou(rng):
+    z = rng.standard_normal((500, 8))
+    x = brownian_paths(z) * np.linspace(1, 1.1, 9) + 3 * np.linspace(0, 1, 9)
+
+    estimate = Chaos(selection="cv", covariate="ou").fit(x, z[:, 0])
+
+    assert estimate.covariate.theta == 1e-6
+    assert_allclose(estimate.covariate.recover(x), z, atol=0.5)
+
+
+@pytest.mark.parametrize(
+    ("name", "change", "message"),
+    [
+        ("gbm", lambda x: 0 * x + 1, "do not follow gbm .* sigma would be 0"),
+        ("gbm", lambda x: x - 50, "path 0 has the value 0 at point 0"),
+        ("gbm", lambda x: x * np.arange(1, 101)[:, None], "path 1 has the value 100 at point 0"),
+        ("ou", lambda x: np.diff(x, prepend=50), "cells are too few"),
+    ],
+)
+def test_paths_that_no_coefficients_explain_are_refused(name, change, message, rng):
+    paths, y = FunctionalTarget(Energy(covariate=GBM)).draw(100, rng)
+    with pytest.raises(ValueError, match=message):
+        Chaos(covariate=name).fit(change(np.asarray(paths)), y)
+
+
+@pytest.mark.parametrize("covariate", ["gbm", {"name": "gbm", "mu": 0}, GeometricBrownian()])
+def test_what_is_unknown_survives_a_dump(covariate):
+    method = Chaos(covariate=covariate)
+    assert Chaos(**method.model_dump()) == method

@@ -8,6 +8,7 @@ from numpy.polynomial.hermite_e import hermegauss
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import stats
 
+from simstudy import chaos
 from simstudy.chaos import (
     Asian,
     Energy,
@@ -179,3 +180,38 @@ def test_check_catches_a_planted_error(fault, message, rng):
     vars(planted).update(fault)
 
     assert any(message in problem for problem in FunctionalTarget(planted, 8).problems(rng))
+
+
+SPITZER = np.sum(1 / np.sqrt(2 * np.pi * 32 * np.arange(1, 33)))  # the mean of a walk's maximum
+
+
+@pytest.mark.parametrize(
+    ("functional", "mean"),
+    [
+        (chaos.Maximum(), SPITZER),
+        (chaos.Range(), 2 * SPITZER),
+        (chaos.Call(), 2 * stats.norm.cdf(1 / 4) - 1),  # Black and Scholes
+        (chaos.AsianCall(dimension=2), None),
+        (chaos.Occupation(), 1 / 2 - 1 / 128),  # W(0) is not above 0
+        (chaos.Wave(), (1 - np.exp(-2)) / 2),
+    ],
+)
+def test_means_of_the_functionals_without_kernels(functional, mean, rng):
+    if mean is None:
+        # Given S(1/2), it is a call on S(1) / S(1/2), whose price is Black and Scholes's.
+        half = np.exp(stats.norm.ppf((np.arange(4000) + 0.5) / 4000) / np.sqrt(8) - 1 / 16)
+        strike = np.maximum(3 / half - 2, 1e-300)
+        d = (1 / 16 - np.log(strike)) * np.sqrt(8)
+        price = stats.norm.cdf(d) - (3 / half - 2) * stats.norm.cdf(d - 1 / np.sqrt(8))
+        mean = np.mean(half * price / 4)
+    values = functional.value(brownian_paths(rng.standard_normal((50_000, functional.dimension))))
+
+    assert abs(values.mean() - mean) < 4 * stats.sem(values)
+
+
+@pytest.mark.parametrize("smoothness", [0.3, 0.7])
+def test_holders_kernel_has_its_exponent(smoothness):
+    kernel = FunctionalTarget(chaos.Holder(dimension=1024, smoothness=smoothness)).kernel(1)
+    short, long = (np.sqrt(np.mean((kernel[lag:] - kernel[:-lag]) ** 2)) for lag in (16, 64))
+
+    assert_allclose(np.log(long / short) / np.log(4), smoothness, atol=0.07)

@@ -21,6 +21,7 @@ from simstudy.chaos import (
     Asian,
     Chaos,
     FunctionalTarget,
+    GaussianProcess,
     Linear,
     NadarayaWatson,
     NearestNeighbours,
@@ -28,12 +29,14 @@ from simstudy.chaos import (
 from simstudy.contracts import Sized
 
 ALL = {name: resolve_name(path)() for name, path in METHODS.items()} | {
+    "gaussian-process": GaussianProcess(points=100),
     "fixed": Chaos(selection="fixed", bandwidth=[0.25, 0.5]),
     "theory": Chaos(selection="theory", smoothness=1, holder_constant=0.5),
     "theorem 1": Chaos(selection="theory", smoothness=1, theorem=1),
     "paper": Chaos(selection="paper", mu4=1, norm_bound=1),
     "gl": Chaos(selection="gl"),
     "cv": Chaos(selection="cv"),
+    "refined": Chaos(selection="refined"),
     "cosine": Chaos(selection="cosine"),
 }
 every_method = pytest.mark.parametrize("method", ALL.values(), ids=ALL)

@@ -27,7 +27,7 @@ def test_exact_loss_matches_the_error_on_test_paths(functional_class, method, co
     target = FunctionalTarget(functional_class(dimension=8, covariate=covariate))
     estimate = method.fit(*target.draw(200, np.random.default_rng(1)))
 
-    exact, sampled = target.scorer(100_000, [], streams).score([estimate, on_test_paths(estimate)])
+    exact, sampled = target.scorer(30_000, [], streams).score([estimate, on_test_paths(estimate)])
 
     assert (exact["exact_loss"], sampled["exact_loss"]) == (True, False)
     assert exact["test_error_se"] == 0

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
-from simstudy.chaos import Asian, Chaos, Energy, Exp, FunctionalTarget, Sine, Step, cost
+from simstudy.chaos import Asian, Chaos, Energy, Exp, FunctionalTarget, Holder, Sine, Step, cost
 from simstudy.chaos.grid import cosine_basis, increments
 from simstudy.chaos.kernels import GramKernel, TensorKernel
 from simstudy.chaos.selection import paper_bandwidths, paper_majorant
@@ -196,12 +196,30 @@ def test_risk_of_order_two_matches_a_closed_form_that_nears_the_rate_of_theorem_
     assert -0.55 < slope(sizes, large) < -1 / 2
 
 
-def test_the_default_has_at_most_half_the_risk_of_the_papers_rule(functional_class):
+def test_refined_has_at_most_half_the_risk_of_the_papers_rule(functional_class):
     functional = functional_class()
     orders = max(order for order in [1, 2, 3] if functional.ridges(order))
     paper = Chaos(selection="paper", mu4=1, norm_bound=1.5, orders=orders)
 
-    assert risk(Chaos(), functional, 1000, 20) < risk(paper, functional, 1000, 20) / 2
+    assert (
+        risk(Chaos(selection="refined"), functional, 1000, 20)
+        < risk(paper, functional, 1000, 20) / 2
+    )
+
+
+@pytest.mark.parametrize("options", [{"penalty": 1}, {"kernel_order": 0, "orders": 2}])
+def test_options_of_the_windows_imply_refined(options):
+    assert Chaos(**options) == Chaos(selection="refined", **options)
+
+
+def test_gl_follows_a_rough_kernel_as_far_as_its_bandwidths_reach():
+    def chosen(smoothness, **options):
+        target = FunctionalTarget(Holder(dimension=64, smoothness=smoothness))
+        sample = target.draw(16_000, np.random.default_rng(0))
+        return Chaos(selection="gl", orders=1, **options).fit(*sample).diagnostics["bandwidth_1"]
+
+    assert chosen(0.25, min_bandwidth=0.01) < chosen(0.25) == 1 / 16
+    assert chosen(0.25, min_bandwidth=0.01) < chosen(2, min_bandwidth=0.01)
 
 
 def test_orders_beyond_three_lower_the_error_where_they_exist(rng):
@@ -230,7 +248,7 @@ def test_high_orders_build_no_large_tensor(rng):
 
 def test_an_impossible_request_is_refused_before_any_work():
     with pytest.raises(ValueError, match="order 5 on 32 cells with 1000000 paths"):
-        Chaos(orders=6).demand(32, 10**6)
+        Chaos(selection="refined", orders=6).demand(32, 10**6)
 
 
 @pytest.mark.parametrize(
@@ -239,10 +257,11 @@ def test_an_impossible_request_is_refused_before_any_work():
         ({"selection": "paper"}, "needs mu4 and norm_bound"),
         ({"selection": "theory"}, "needs smoothness"),
         ({"selection": "fixed", "bandwidth": 0.6}, "less than or equal to 0.5"),
-        ({"bandwidth": 0.25}, "no effect with selection refined; it is for selection fixed"),
+        ({"bandwidth": 0.25}, "no effect with selection bayes; it is for selection fixed"),
         ({"selection": "fixed", "bandwidth": [0.1, 0.2], "orders": 3}, "bandwidth gives 2"),
         ({"selection": "theory", "smoothness": 1, "theorem": 1, "orders": 2}, "leave out orders"),
         ({"selection": "theory", "smoothness": 1, "p": 4}, "use metrics"),
+        ({"selection": "bayes", "penalty": 1}, "penalty has no effect with selection bayes"),
         ({"orders": 1000}, "less than or equal to 30"),
     ],
 )
