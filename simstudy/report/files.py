@@ -39,7 +39,10 @@ def short_stems(labels: Sequence[str], words: Sequence[str]) -> list[str]:
     plain = [re.sub(r"(?<=\d)\.(?=\d)", "p", re.sub(r"(?<= )-(?=\d)", "m", w)) for w in words]
     plain = [re.sub("[ ._]+", "-", word) for word in plain]
     uses = Counter(plain)
-    names = [word if uses[word] == 1 else label for label, word in zip(labels, plain, strict=True)]
+    names = [
+        short if word != label and uses[short] == 1 and stems([short])[short] == short else label
+        for label, word, short in zip(labels, words, plain, strict=True)
+    ]
     return list(map(stems(names).__getitem__, names))
 
 

@@ -37,7 +37,7 @@ def stretch(mean: Array, se: Array, n: Array, least: Array) -> Array:
 
     Losses that cannot be negative are skewed if they vary widely, and their coefficient of
     variation shows this in far fewer replicates than their third moment does. The constants were
-    chosen on lognormal errors, as the narrowest that cover; benchmarks/coverage.py tries others.
+    chosen on lognormal errors, as the narrowest that cover; benchmarks/intervals.py tries others.
     """
     cv4 = (n * (se / mean) ** 2) ** 2
     return np.where((least >= 0) & (cv4 > 0), 10 / (1 + 0.25 / cv4) / n ** (2 / 3), 0.0)

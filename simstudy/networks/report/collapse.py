@@ -66,8 +66,7 @@ def _collapse(axes: Axes, looks: Sequence[Look], rows: pd.DataFrame) -> None:
             rows[rows["method"] == look.label].groupby("sample_size")[["collapsed", "judged"]].sum()
         )
         share = 100 * sums["collapsed"] / sums["judged"]
-        (line,) = axes.plot(share.index.to_numpy(), share.to_numpy(), **look.point)
-        line.set_linestyle("-")
+        axes.plot(share.index.to_numpy(), share.to_numpy(), **look.line)
     scales.set_values(axes, np.unique(rows["sample_size"]))
     scales.set_scale(axes, "y", np.array([0, 100]), log=False)
     axis_labels(axes, "Sample size $n$", "Collapsed (%)")

@@ -82,7 +82,7 @@ def _swept(owner: str, swept: Any) -> dict[str, Any]:
 def _panels(subject: Subject, quantity: Quantity, x: str, across: str | None = None) -> Panels:
     """Nothing is averaged: each column that is not `x` tells lines or panels apart."""
     results, panels = subject.results, Panels()
-    for s, m in np.argwhere(np.isfinite(quantity.interval.value)).tolist():
+    for s, m in np.argwhere(results.runs).tolist():
         label, dimension, size = results.setting_keys[s]
         target, method = results.targets[label], results.method_entries[m]
         panel: dict[str, Any] = {"target": target.name}
@@ -102,6 +102,9 @@ def _panels(subject: Subject, quantity: Quantity, x: str, across: str | None = N
                 name = method.stem + f"({_assignments(line.items())})" * bool(line)
             lines = panels.setdefault(tuple(panel.items()), {})
             lines.setdefault(name, []).append(_Point(value, s, m))
+    known = np.isfinite(quantity.interval.value)
+    for key, lines in panels.items():
+        panels[key] = {name: x for name, x in lines.items() if any(known[p[1:]] for p in x)}
     return {key: lines for key, lines in panels.items() if _values(lines)}
 
 
@@ -183,9 +186,12 @@ def _figure(
     subject: Subject, quantity: Quantity, x: str, panels: Panels, columns: int, name: str
 ) -> Plot:
     results = subject.results
-    labels = list(dict.fromkeys(label for lines in panels.values() for label in lines))
+    firsts = sorted((line[0].method, name) for x in panels.values() for name, line in x.items())
+    labels: dict[str, int] = {}
+    for method, label in firsts:
+        labels.setdefault(label, method)
     looks = {look.label: look for look in subject.looks_of(labels)}
-    legend = [(look.name, Line2D([], [], **look.point | {"ls": "-"})) for look in looks.values()]
+    legend = [(look.name, Line2D([], [], **look.line)) for look in looks.values()]
     width, stacked = WIDTH if columns > 1 else 0.65 * WIDTH, columns > 2
     rows, height = math.ceil(len(panels) / columns), 1.5 if stacked else 1.8
     sheet = Sheet(rows, height, legend, width=width, above=0.4 if stacked else 0.24)
@@ -207,6 +213,8 @@ def _figure(
     caption = "Bars are 95% intervals." if bars else "One replicate gives no interval."
     if any(p.x is None for lines in panels.values() for line in lines.values() for p in line):
         caption += f" A method without the option {_option(x)} is a level line."
+    if quantity.name == "risk" and subject.analysis.risks.heavy.any():
+        caption += " Heavy-tailed risks are left out."
     if len(labels) > len(looks):
         caption += f" The first {MAX_METHODS} of {len(labels)} lines are drawn."
     title = f"{quantity.label} against {_name(results, x)}"
@@ -244,9 +252,9 @@ def _panel(
         # Side by side, so that no bar hides another.
         xs = scales.nudged(axes, xs, (slot - (len(lines) - 1) / 2) * gap)
         axes.vlines(xs, low, high, look.colour, lw=0.8)
-        axes.plot(xs, value, **look.point | {"ls": "-" * ordered, "lw": 0.9}, zorder=3)
+        axes.plot(xs, value, **(look.line if ordered else look.point), zorder=3)
         sheet.link(axes, xs, value, subject.analysis.typical[cells])
-        centres += [*value]
+        centres += [*value[np.isfinite(value)]]
         ends += [*low, *high]
     if quantity.guide is not None:
         axes.axhline(quantity.guide, color=GREY, lw=0.7, zorder=0)

@@ -3,87 +3,91 @@
 import math
 from collections.abc import Iterator, Sequence
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 
-from simstudy.report import text
 from simstudy.report.figures import scales
-from simstudy.report.figures.sheet import WIDTH, Drawing, Plot, Sheet, axis_labels, headings
+from simstudy.report.figures.sheet import (
+    WIDTH,
+    Drawing,
+    Plot,
+    Sheet,
+    axis_labels,
+    headings,
+    panel_width,
+    shortened,
+)
 from simstudy.report.figures.subject import Look, Subject
 from simstudy.results import PROBLEM
 
 _TRUTH = "#b4b4b4"
+_PANELS = 15
+"""The most in one figure."""
 _MARKERS = 5
 """How many a curve has."""
 
 
+class _Panel(NamedTuple):
+    """A slice with all methods' curves, or a surface with one method's contours."""
+
+    dimension: int
+    name: str
+    truth: pd.DataFrame
+    fits: list[tuple[Look, pd.DataFrame]]
+
+    @property
+    def is_surface(self) -> bool:
+        return bool(self.truth["y"].notna().all())
+
+
 def figures(subject: Subject) -> Iterator[Drawing]:
     table = subject.results.table("estimates")
-    groups = table.groupby(PROBLEM).indices
-    for problem in filter(groups.__contains__, subject.problems):
-        rows = table.iloc[groups[problem]]
-        truth, fits = rows[rows["method"].isna()], rows[rows["method"].notna()]
-        # The largest sample size at which each method has a fit.
-        fits = fits[fits["sample_size"] == fits.groupby("method")["sample_size"].transform("max")]
-        methods = dict(iter(fits.groupby("method")))
-        shown = [(look, methods[look.label]) for look in subject.looks if look.label in methods]
-        if shown and np.isfinite(truth["value"]).any():
-            yield partial(
-                _figure, subject, problem, truth.drop_duplicates(["panel", "x", "y"]), shown
-            )
+    groups, targets = table.groupby(PROBLEM).indices, dict[str, list[_Panel]]()
+    for target, dimension in filter(groups.__contains__, subject.problems):
+        for name, rows in table.iloc[groups[target, dimension]].groupby("panel", sort=False):
+            methods = dict(iter(rows.groupby("method")))
+            fits = [(look, methods[look.label]) for look in subject.looks if look.label in methods]
+            panel = _Panel(dimension, str(name), rows[rows["method"].isna()], fits)
+            if fits and np.isfinite(panel.truth["value"]).any():
+                apart = [panel._replace(fits=[fit]) for fit in fits]
+                targets.setdefault(target, []).extend(apart if panel.is_surface else [panel])
+    for target, panels in targets.items():
+        for start in range(0, len(panels), _PANELS):
+            number = f"_{start // _PANELS + 1}" * bool(start)
+            name = f"estimates_{subject.stems[target]}{number}"
+            yield partial(_figure, subject, target, name, panels[start : start + _PANELS])
 
 
-def _figure(
-    subject: Subject,
-    problem: tuple[str, int],
-    truth: pd.DataFrame,
-    fits: Sequence[tuple[Look, pd.DataFrame]],
-) -> Plot:
-    sizes = [int(rows["sample_size"].iloc[0]) for _, rows in fits]
-    panels = dict(iter(truth.groupby("panel", sort=False, dropna=False)))
-    surfaces = [name for name, rows in panels.items() if rows["y"].notna().all()]
-    count = len(panels) + len(surfaces) * (len(fits) - 1)
-    columns = 2 if count == 4 else min(count, 3)
+def _figure(subject: Subject, target: str, name: str, panels: Sequence[_Panel]) -> Plot:
+    curves = {look for panel in panels if not panel.is_surface for look, _ in panel.fits}
     legend = [("truth", Line2D([], [], color=_TRUTH, lw=2.4))]
-    legend += [
-        (
-            look.name + f", n = {n}" * (len(set(sizes)) > 1),
-            Line2D([], [], **look.point | {"ls": "-"}),
-        )
-        for (look, _), n in zip(fits, sizes, strict=True)
-    ]
-    width = WIDTH if columns > 1 else 0.7 * WIDTH
-    sheet = Sheet(math.ceil(count / columns), 1.5 if columns > 2 else 2.2, legend, width=width)
-    places = iter(range(count))
-    for name, true in panels.items():
-        own = [(look, rows[rows["panel"].isin([name])]) for look, rows in fits]
-        title = "" if pd.isna(name) else str(name)
-        for some in [[fit] for fit in own] if name in surfaces else [own]:
-            axes = sheet.panel(next(places), columns, margin=0.5)
-            if name in surfaces:
-                _contours(axes, true, *some[0])
-                headings(axes, some[0][0].label, "")
-                axis_labels(axes, "$x_1$")
-                axes.set_ylabel("$x_2$", parse_math=True)
-            else:
-                _curves(sheet, axes, subject, true, some)
-                headings(axes, problem[0], "")
-                axis_labels(axes, text.one_line(title, 36), formula=False)
-    name = subject.results.name_of((*problem, *sizes[: len(set(sizes)) == 1]))
+    legend += [(x.name, Line2D([], [], **x.line)) for x in subject.looks if x in curves]
+    columns = 2 if len(panels) == 4 else min(len(panels), 3)
+    rows, stacked = math.ceil(len(panels) / columns), columns > 2
+    width, above = WIDTH if columns > 1 else 0.7 * WIDTH, 0.4 if stacked else 0.24
+    sheet = Sheet(rows, 1.45 if stacked else 2.0, legend, width=width, above=above)
+    for i, panel in enumerate(panels):
+        axes = sheet.panel(i, columns, margin=0.5)
+        sizes = sorted({int(fit["sample_size"].iloc[0]) for _, fit in panel.fits})
+        size = f"$n {'=' if len(sizes) == 1 else '≤'} {sizes[-1]}$"
+        formula = ", ".join(filter(None, [subject.dimension_title(panel.dimension), size]))
+        if panel.is_surface:
+            _contours(axes, panel.truth, *panel.fits[0])
+        else:
+            _curves(sheet, axes, subject, panel.truth, panel.fits)
+        label = panel.fits[0][0].label if panel.is_surface else target
+        headings(axes, label, formula, stacked=stacked)
+        axis_labels(axes, shortened(panel.name, panel_width(axes) + 0.55), formula=False)
     caption = (
-        f"Each method's fit of median {subject.results.metric(None).label}, in replicate "
-        + text.listing([f"{rows['replicate'].iloc[0]:.0f} for {k.label}" for k, rows in fits], 12)
-        + "."
+        f"Each method's fit of median {subject.results.loss.label} at its largest sample size."
     )
-    if surfaces:
+    if any(panel.is_surface for panel in panels):
         caption += " Its contours are at the levels of the truth's."
-    elif problem[1] > 1 and len(panels) > 1:
-        caption += " Each panel is a slice."
-    stem = f"estimates_{subject.stems[problem[0]]}_d{problem[1]}"
-    return sheet.finish("Estimates", stem, f"Estimates and truth for {name}", caption)
+    return sheet.finish("Estimates", name, f"Estimates and truth for {target}", caption)
 
 
 def _curves(
@@ -95,24 +99,23 @@ def _curves(
 ) -> None:
     axes.plot(truth["x"].to_numpy(), truth["value"].to_numpy(), color=_TRUTH, lw=2.4)
     values = truth["value"][np.isfinite(truth["value"])]
-    low, high = (values.min(), values.max()) if len(values) else (0, 0)
-    extent, reach = [low, high], 2 * max(high - low, abs(high)) or np.inf
+    low, high = values.quantile([0.01, 0.99]) if len(values) else (0, 0)
+    reach = 0.75 * max(high - low, abs(high)) or np.inf
+    extent = [0.0] if values.empty else [*values.clip(low - reach, high + reach)]
     for slot, (look, rows) in enumerate(fits):
         x, y = rows["x"].to_numpy(), rows["value"].to_numpy()
         step = max(1, len(x) // _MARKERS)
         marked = slice((2 * slot + 1) * step // (2 * len(fits)), None, step)
-        axes.plot(x, y, **look.point | {"ls": "-", "lw": 0.9, "ms": 3.6}, markevery=marked)
-        if len(rows) and (row := _row(subject, rows.iloc[0])) is not None:
+        axes.plot(x, y, **look.line | {"ms": 3.6}, markevery=marked)
+        if (row := _row(subject, rows.iloc[0])) is not None:
             sheet.link(axes, x[marked], y[marked], np.full(len(x[marked]), row))
-        # A wild estimate leaves the panel, and does not flatten the others.
+        # A pole or a wild estimate leaves the panel, and does not flatten the others.
         extent += [*np.clip(y, low - reach, high + reach)]
     scales.set_scale(axes, "x", truth["x"], log=False, pad=0.02)
     scales.set_scale(axes, "y", np.array(extent), log=False)
 
 
 def _row(subject: Subject, fit: pd.Series) -> int | None:
-    if min(fit["setting_place"], fit["method_place"]) < 0:
-        return None
     errors = subject.results.errors
     rows = errors.iloc[subject.results.rows_of(fit["setting_place"], fit["method_place"])]
     return next(iter(rows.index[rows["selected"] & (rows["replicate"] == fit["replicate"])]), None)
@@ -121,8 +124,8 @@ def _row(subject: Subject, fit: pd.Series) -> int | None:
 def _contours(axes: Axes, truth: pd.DataFrame, look: Look, fit: pd.DataFrame) -> None:
     values = truth["value"][np.isfinite(truth["value"])]
     # Quantiles, since the extremes of an unbounded truth would leave one small ring.
-    levels = np.unique(np.linspace(*values.quantile([0.01, 0.995]), 8)[1:-1])
-    for rows, colour, width in ((truth, _TRUTH, 1.8), (fit, look.colour, 0.8)):
+    levels = np.unique(np.linspace(*values.quantile([0.01, 0.995]), 6)[1:-1])
+    for rows, colour, width in ((truth, _TRUTH, 1.5), (fit, look.colour, 0.8)):
         grid = rows.pivot_table("value", "y", "x", dropna=False)
         if min(grid.shape) > 1 and np.isfinite(grid).any(axis=None):
             z = np.ma.masked_invalid(grid.to_numpy())

@@ -1,7 +1,7 @@
 """What the figures show: which methods and targets, and how each method looks."""
 
-from collections.abc import Collection, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from itertools import islice
 from typing import Any
 
@@ -46,6 +46,10 @@ class Look:
         size = 6.5 if self.marker == "*" else 4.6
         return {"ls": "", "marker": self.marker, "ms": size, "color": self.colour, "mfc": "white"}
 
+    @property
+    def line(self) -> dict[str, Any]:
+        return self.point | {"ls": "-", "lw": 0.9}
+
 
 class Subject:
     def __init__(self, analysis: Analysis, limit: int) -> None:
@@ -81,11 +85,11 @@ class Subject:
             hatch = next(hatches) if place in self.results.with_networks else None
             yield Look(place, label, colour, _MARKERS[place], hatch)
 
-    def looks_of(self, labels: Sequence[str]) -> list[Look]:
-        """For lines that are methods, the usual looks; for any others, looks of their own."""
-        if set(labels) <= set(self.results.methods):
-            return [look for look in self.looks if look.label in labels] or [*self._looks(labels)]
-        return list(self._looks(labels))
+    def looks_of(self, lines: Mapping[str, int]) -> list[Look]:
+        """For labelled lines, the looks of these methods, or new ones if some have none."""
+        if max(lines.values()) >= len(self.looks):
+            return list(self._looks(list(lines)))
+        return [replace(self.looks[place], label=label) for label, place in lines.items()]
 
     def by_target(
         self, among: Collection[tuple[str, int]], panels: int
