@@ -42,8 +42,8 @@ def notes(analysis: Analysis) -> Iterator[str]:
     yield (
         "Standard errors and intervals measure the variation between replicates, and refer to the "
         "sizes and settings of this study only. Intervals are t intervals (paired for "
-        "differences, Fieller's for ratios, and Welch's on the logarithmic scale for slopes and "
-        "geometric means), stretched on one side where a method's losses are skewed."
+        "differences, and on the logarithmic scale for ratios, their geometric means and "
+        "slopes), stretched on one side where a method's losses are skewed."
     )
 
 

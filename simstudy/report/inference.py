@@ -60,10 +60,6 @@ class Paired(NamedTuple):
     stretch_b: Array
     variance: Array
     """That of a - b."""
-    ww: Array
-    wv: Array
-    vv: Array
-    """The covariances of v = b / mean(b) and w = a / mean(a) - v."""
     log_variance: Array
     log_bias: Array
     """Those of the ratio's logarithm, by the jackknife."""
@@ -88,48 +84,24 @@ class Paired(NamedTuple):
             for x, mean, z in ((a, mean_a, u), (b, mean_b, v))
         ]
         variance = covariance(*[u - v] * 2)
-        u, v = u / mean_a[..., None], v / mean_b[..., None]
-        w, others = u - v, (n - 1)[..., None]
         # How the ratio's logarithm moves when one replicate is left out.
-        mean_move, moves = centred(np.log((others - u) / (others - v)))
-        scaled = covariance(w, w), covariance(w, v), covariance(v, v)
+        others = (n - 1)[..., None]
+        left_out = (others - u / mean_a[..., None]) / (others - v / mean_b[..., None])
+        mean_move, moves = centred(np.log(left_out))
         jackknife = (n - 1) ** 2 * covariance(moves, moves), (n - 1) * mean_move
-        return cls(n, mean_a, mean_b, *stretches, variance, *scaled, *jackknife)
-
-    def _quantiles(self) -> tuple[Array, Array]:
-        """The t quantiles below and above an estimate that grows with a."""
-        t = t_quantile(self.pairs - 1)
-        return t * (1 + self.stretch_b), t * (1 + self.stretch_a)
+        return cls(n, mean_a, mean_b, *stretches, variance, *jackknife)
 
     def difference(self) -> Interval:
         """For E a - E b, from the paired t interval."""
-        value, se = self.a - self.b, np.sqrt(self.variance)
-        below, above = self._quantiles()
-        return Interval(value, value - below * se, value + above * se)
+        value, half = self.a - self.b, t_quantile(self.pairs - 1) * np.sqrt(self.variance)
+        low, high = value - half * (1 + self.stretch_b), value + half * (1 + self.stretch_a)
+        return Interval(value, low, high)
 
     @np.errstate(all="ignore")
     def ratio(self) -> Interval:
-        """For E a / E b, from Fieller's interval. Negative means have no ratio."""
-        value = np.where((self.a >= 0) & (self.b >= 0), self.a / self.b, np.nan)
-        low, high = (
-            _fieller(t**2 * self.ww, t**2 * self.wv, t**2 * self.vv)[end]
-            for end, t in enumerate(self._quantiles())
-        )
-        return Interval(value, value * low, value * high)
-
-
-def _fieller(ww: Array, wv: Array, vv: Array) -> tuple[Array, Array]:
-    """Enclose the factors r >= 0 for which the t test accepts E(u - r v) = 0.
-
-    With w = u - v and r = 1 + s, that is s^2 <= ww - 2 s wv + s^2 vv, where the arguments are
-    covariances of means times t^2. For vv >= 1 the denominator cannot be told from 0, and the set
-    has no upper end.
-    """
-    root = np.sqrt(wv**2 + (1 - vv) * ww)
-    first, second = 1 + (-wv - root) / (1 - vv), 1 + (-wv + root) / (1 - vv)
-    unbounded = vv >= 1
-    accepts_zero = ww + 2 * wv + vv >= 1
-    return np.where(accepts_zero, 0.0, first), np.where(unbounded, np.inf, second)
+        """For E a / E b, from the t interval of its logarithm. Negative means have no ratio."""
+        _, low, high = geometric_mean_ratio(Paired(*(np.asarray(x)[..., None] for x in self)))
+        return Interval(np.where((self.a >= 0) & (self.b >= 0), self.a / self.b, np.nan), low, high)
 
 
 class Logs(NamedTuple):

@@ -61,18 +61,18 @@ def test_losses_of_either_sign_have_plain_t_intervals():
     assert np.isnan(Paired.of(a - 9, b - 9).ratio()).all()
 
 
-@pytest.mark.parametrize(("n", "seed"), [(2, range(15)), (3, range(15)), (10, [0]), (200, [0])])
-def test_a_ratios_interval_encloses_all_that_the_stretched_t_test_accepts(n, seed):
-    for rng in map(np.random.default_rng, seed):
-        a, b = errors(rng, n, (1.0, 0.7), (0.3, 0.2))
-        grid = np.geomspace(1e-4, 1e4, 4001)
-        t = abs(stats.ttest_1samp(a - grid[:, None] * b, 0, axis=1).statistic)
-        low, high = (grid[t <= stats.t.ppf(0.975, n - 1) * stretched(x)] for x in (b, a))
+@pytest.mark.parametrize("n", [2, 3, 10, 200])
+def test_a_ratio_has_the_jackknifes_interval_for_its_logarithm(n):
+    a, b = errors(np.random.default_rng(n), n, (1.0, 0.7), (0.6, 0.2))
+    whole = np.log(a.sum() / b.sum())
+    parts = np.log([np.delete(a, i).sum() / np.delete(b, i).sum() for i in range(n)])
+    half = stats.t.ppf(0.975, n - 1) * np.sqrt((n - 1) * parts.var())
+    centres = whole, whole - (n - 1) * (parts.mean() - whole)
 
-        ratio = Paired.of(a, b).ratio()
+    ratio = Paired.of(a, b).ratio()
 
-        # Neighbours on the grid are 0.46% apart.
-        assert_allclose(np.clip(ratio[1:], 1e-4, 1e4), [low[0], high[-1]], rtol=0.005)
+    ends = min(centres) - half * stretched(b), max(centres) + half * stretched(a)
+    assert_allclose(np.log(ratio), [whole, *ends])
 
 
 def test_pairs_are_the_replicates_that_both_methods_have():
