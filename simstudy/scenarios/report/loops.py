@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from functools import partial
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -29,7 +30,9 @@ def figures(subject: Subject, performance: Performance) -> Iterator[Drawing]:
 def _figure(
     subject: Subject, estimand: Estimand, factors: pd.DataFrame, shown: list[Measured]
 ) -> Plot:
-    styles = [{"color": look.colour, "ls": _DASHES[look.place % 4]} for look in subject.looks]
+    styles: list[dict[str, Any]] = [
+        {"color": look.colour, "ls": _DASHES[look.place % 4]} for look in subject.looks
+    ]
     legend = [(look.name, Line2D([], [], **styles[look.place])) for look in subject.looks]
     height = max(1.1, 0.28 * len(factors.columns))
     sheet = Sheet(len(shown) + 1, height, legend, above=0.05, below=0.1)
@@ -47,8 +50,8 @@ def _figure(
         extent = extent[np.isfinite(extent)]
         if np.isfinite(nominal := np.fmax.reduce(measure.nominal[estimand.settings], axis=None)):
             axes.axhline(nominal, color=GREY, lw=0.7, zorder=0)
-        for edge in np.flatnonzero(outer[1:] != outer[:-1]) + 1:
-            axes.axvline(edge, color="#dddddd", lw=0.6, zorder=-1)
+        for edge in np.flatnonzero(outer[1:] != outer[:-1]).tolist():
+            axes.axvline(edge + 1, color="#dddddd", lw=0.6, zorder=-1)
         if len(extent):
             scales.set_scale(axes, "y", extent, measure.name == "mse" and scales.wants_log(extent))
         axis_labels(axes, y=measure.label)

@@ -100,7 +100,7 @@ def _panel(axes: Axes, subject: Subject, measure: Measured, settings: list[int])
         axes.vlines(nominal, y - step / 2, y + step / 2, GREY, lw=1.2, zorder=4)
     for m, look in enumerate(subject.looks):
         axes.hlines(y[:, m], low[:, m], high[:, m], look.colour, lw=0.9)
-        axes.plot(value[:, m], y[:, m], **look.point | {"ms": 3.6}, zorder=3)
+        axes.plot(value[:, m], y[:, m], **look.point, zorder=3)[0].set_markersize(3.6)
     centres = np.r_[value[np.isfinite(value)], known]
     if len(centres):
         log = measure.name in ("mse", "empirical_se", "model_se") and scales.wants_log(centres)

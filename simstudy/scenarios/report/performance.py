@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import ClassVar, Self
+from typing import Any, ClassVar, Self
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -71,7 +71,8 @@ class Measured:
 
     def where(self, name: str, kept: Array) -> Self:
         arrays = {key: x for key, x in vars(self).items() if isinstance(x, np.ndarray)}
-        return replace(self, name=name, **{k: np.where(kept, x, np.nan) for k, x in arrays.items()})
+        masked: dict[str, Any] = {key: np.where(kept, x, np.nan) for key, x in arrays.items()}
+        return replace(self, name=name, **masked)
 
 
 class Performance:
@@ -117,7 +118,7 @@ class Performance:
 
         for s, planned in enumerate(results.planned):
             theirs = fits(s, reference)
-            for m in np.flatnonzero(results.runs[s]):
+            for m in np.flatnonzero(results.runs[s]).tolist():
                 own = theirs if m == reference else fits(s, m)
                 failed = self.failed[s, m]
                 answers = Answers(own, planned, failed, results.config, theirs, self.reference)

@@ -66,7 +66,7 @@ def _figure(
                 continue
             axes = sheet.axes(row, 0.45 + column * pitch, 0.3 + (column + 1) * pitch)
             scales.set_scale(axes, "x", extent, log=False)
-            _panel(axes, *lines[m], coverage.nominal[s, m])
+            _panel(axes, lines[m], coverage.nominal[s, m])
             first = shortened(subject.looks[m].name, pitch - 0.65)
             title = f"{first}: {coverage.value[s, m]:.1f}%\n{shortened(names[s], pitch)}"
             axes.set_title(title, size=8.5)
@@ -98,7 +98,8 @@ def _lines(performance: Performance, setting: int, method: int) -> Array:
     return np.array([truth[drawn], lower[drawn], upper[drawn]])
 
 
-def _panel(axes: Axes, truth: Array, lower: Array, upper: Array, nominal: float) -> None:
+def _panel(axes: Axes, lines: Array, nominal: float) -> None:
+    truth, lower, upper = lines
     colours = np.where((lower <= truth) & (truth <= upper), _COVERS, _MISSES)
     lower, upper = np.clip([lower, upper], *axes.get_xlim())
     centiles = 100 * (np.arange(len(truth)) + 0.5) / len(truth)
