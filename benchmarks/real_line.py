@@ -35,6 +35,7 @@ BATCH, PATIENCE, MOST_EPOCHS = 128, 10, 500
 def flow(x: Array, rng: Generator) -> LogDensity:
     """zuko's neural spline flow, at its best epoch on a fifth of the sample.
 
+    It starts as the identity, which does far better on small samples than zuko's random start.
     When progress stops, training goes on from the best epoch with a fifth of the step size.
     """
     import torch
@@ -43,10 +44,14 @@ def flow(x: Array, rng: Generator) -> LogDensity:
     torch.set_num_threads(1)
     torch.manual_seed(int(rng.integers(2**32)))
     model = zuko.flows.NSF(x.shape[1], transforms=3, hidden_features=(64, 64))
+    for layer in model.transform.transforms:
+        for weights in layer.phi if x.shape[1] == 1 else layer.hyper[-1].parameters():
+            torch.nn.init.zeros_(weights)
     data = torch.tensor(x, dtype=torch.float32)
     validation, training = data[: len(x) // 5], data[len(x) // 5 :]
     best, kept = -np.inf, model.state_dict()
-    for rate in (3e-3, 6e-4):
+    first = 3e-2 if x.shape[1] == 1 else 3e-3  # one column's splines have no network before them
+    for rate in (first, first / 5):
         optimiser, waited = torch.optim.Adam(model.parameters(), rate, fused=True), 0
         for _ in range(MOST_EPOCHS):
             for batch in training[torch.randperm(len(training))].split(max(BATCH, len(x) // 10)):
