@@ -11,7 +11,7 @@ import sys
 import zlib
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args
 
 import numpy as np
 from numpy.random import Generator, default_rng
@@ -22,7 +22,7 @@ import simstudy
 from benchmarks.real_line_truths import DESIGN, HELD_OUT
 from benchmarks.timing import print_table
 from simstudy.contracts import Array
-from simstudy.densities.methods.gaussian_mixture import best_mixture
+from simstudy.densities.methods.gaussian_mixture import Covariance, best_mixture
 
 LogDensity = Callable[[Array], Array]
 SAMPLES = {500: 3, 4000: 1}
@@ -71,8 +71,7 @@ def flow(x: Array, rng: Generator) -> LogDensity:
 
 
 def mixture(x: Array, rng: Generator) -> LogDensity:
-    forms = ["full", "tied", "diag", "spherical"] if x.shape[1] > 1 else ["full", "tied"]
-    return best_mixture(x, 40, forms, int(rng.integers(2**32))).score_samples
+    return best_mixture(x, 40, get_args(Covariance), int(rng.integers(2**32))).score_samples
 
 
 def on_asinh_scale(fit: Callable[..., LogDensity], x: Array, rng: Generator) -> LogDensity:
@@ -91,7 +90,7 @@ def on_asinh_scale(fit: Callable[..., LogDensity], x: Array, rng: Generator) -> 
 
 def lindsey(x: Array, rng: Generator) -> LogDensity:
     """Like its peers, it is told of no bound, even where the truth has one."""
-    return simstudy.DensityEstimator("lindsey", random_state=0).fit(x).score_samples
+    return simstudy.estimator("lindsey").with_support((-np.inf, np.inf)).fit(x, rng).log_pdf
 
 
 METHODS: dict[str, Callable[[Array, Generator], LogDensity]] = {

@@ -88,6 +88,8 @@ MIXERS = stats.gamma.ppf((np.arange(40) + 0.5) / 40, 2) / 2
 DESIGN: dict[str, Any] = {
     "Cauchy": Sequential(lambda: stats.cauchy(3, 2)),
     "claw": normals([5, 1, 1, 1, 1, 1], [0, -1, -0.5, 0, 0.5, 1], [1, *[0.1] * 5]),
+    "kurtotic": normals([2, 1], [0, 0], [1, 0.1]),
+    "strongly skewed": normals(1, 3 * ((2 / 3) ** np.arange(8) - 1), (2 / 3) ** np.arange(8)),
     "Student t3": Blobs([np.zeros(4)], [0.6**LAGS], df=3),
     "lognormal chain": markov(stats.lognorm(1), lambda x: stats.lognorm(0.8, scale=x**0.6), 4),
     "banana": Sequential(lambda: stats.norm(0, 10), lambda x: stats.norm(0.03 * x**2 - 3)),

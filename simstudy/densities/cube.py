@@ -106,6 +106,11 @@ class CubeMap:
             x[:, self.bent] = centre + width * np.sinh(mean + deviation * z)
         return x.clip(*self.box.clip(-largest, largest))
 
+    def column(self, j: int) -> "CubeMap":
+        """The map of coordinate j alone."""
+        own = self.bent == j
+        return CubeMap(self.box[:, [j]], self.bent[own] - j, self.shapes[:, own], self.open_ends)
+
     def log_uniform(self, u: Array) -> Array:
         """The log density (n,) of u, for an x that the closed map takes to a uniform point."""
         if not self.open_ends:

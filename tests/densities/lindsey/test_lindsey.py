@@ -2,15 +2,16 @@
 
 import numpy as np
 import pytest
-from numpy.testing import assert_array_equal
+from numpy.testing import assert_allclose, assert_array_equal
 from scipy import stats
 
-from simstudy.densities.methods.lindsey.features import coordinates
 from simstudy.densities.methods.lindsey.method import Lindsey
 
+LINE, HALF = (-np.inf, np.inf), (0, np.inf)
 
-def fit(x, **options):
-    return Lindsey(**options).fit(x, np.random.default_rng(0))
+
+def fit(x, box=None, **options):
+    return Lindsey(**options).with_support(box).fit(x, np.random.default_rng(0))
 
 
 def bell(n, rng):
@@ -51,16 +52,120 @@ def test_divergence_from_the_truth_is_small(draw, bound):
     assert -0.001 < np.log(truth / estimate.pdf(x)).mean() < bound
 
 
-@pytest.mark.parametrize("draw", [ridge, clusters])
-def test_estimate_is_positive_with_mass_one(draw):
-    estimate = fit(draw(400, np.random.default_rng(2))[0][:, :2])
-    nodes = (np.arange(700) + 0.5) / 700
-    mesh = np.stack(np.meshgrid(nodes, nodes), axis=-1).reshape(-1, 2)
+def banana(n, rng):
+    a, noise = rng.normal(0, 2, n), rng.normal(size=n)
+    truth = stats.norm.pdf(a, 0, 2) * stats.norm.pdf(noise) / 0.5
+    return np.column_stack([a**2 + 0.5 * noise, a]), truth
 
-    density = estimate.pdf(mesh)
+
+def funnel(n, rng):
+    v, noise = rng.normal(size=n), rng.normal(size=n)
+    truth = stats.norm.pdf(v) * stats.norm.pdf(noise) / np.exp(v)
+    return np.column_stack([np.exp(v) * noise, v]), truth
+
+
+def students(n, rng):
+    parts = [stats.multivariate_t([m, 0], [[1, r], [r, 1]], 2) for m, r in [(0, 0.8), (9, -0.5)]]
+    x = np.where(rng.random((n, 1)) < 0.5, *(part.rvs(n, rng) for part in parts))
+    return x, (parts[0].pdf(x) + parts[1].pdf(x)) / 2
+
+
+def lognormal(n, rng):
+    normal = stats.multivariate_normal(cov=[[1, 0.7], [0.7, 1]])
+    x = np.exp(normal.rvs(n, rng))
+    return x, normal.pdf(np.log(x)) / x.prod(axis=1)
+
+
+def cut_banana(n, rng):
+    a = abs(rng.normal(size=n))
+    child = stats.truncnorm(-(a**2) / 0.3, np.inf, a**2, 0.3)
+    x = np.column_stack([a, child.rvs(random_state=rng)])
+    return x, stats.halfnorm.pdf(a) * child.pdf(x[:, 1])
+
+
+OFF_CUBE = [(banana, LINE), (funnel, LINE), (students, LINE), (lognormal, HALF), (cut_banana, HALF)]
+
+
+@pytest.mark.parametrize(("draw", "box"), OFF_CUBE)
+def test_divergence_off_the_cube_is_near_a_parametric_fits(draw, box):
+    rng = np.random.default_rng(1)
+    estimate = fit(draw(1000, rng)[0], box)
+    x, truth = draw(20_000, rng)
+
+    # A right model of k parameters is at k / 2000.
+    assert -0.001 < np.mean(np.log(truth) - estimate.log_pdf(x)) < 0.03
+
+
+@pytest.mark.parametrize(("draw", "box"), [(ridge, (0, 1)), (clusters, (0, 1)), *OFF_CUBE])
+def test_mass_is_one_in_the_datas_units_and_draws_follow_the_density(draw, box):
+    rng = np.random.default_rng(2)
+    x = draw(300, rng)[0][:, :2]
+    estimate = fit(x, box)
+    # Cells that hold equal shares of the sample or are equally long, then ever longer ones.
+    beyond, steps = np.geomspace(1e-3, 1e5, 80), np.linspace(0, 1, 220)
+    edges = [
+        np.sort(
+            [
+                *y.min() - beyond,
+                *np.quantile(y, steps),
+                *np.linspace(y.min(), y.max(), 221),
+                *y.max() + beyond,
+            ]
+        )
+        for y in x.T
+    ]
+    edges = [np.clip(edge, *box) for edge in edges]
+    middles = np.meshgrid(*((edge[1:] + edge[:-1]) / 2 for edge in edges), indexing="ij")
+    density = estimate.pdf(np.stack(middles, axis=-1).reshape(-1, 2)).reshape(600, 600)
+    masses = density * np.outer(*map(np.diff, edges))
+    expected = masses.reshape(10, 60, 10, 60).sum(axis=(1, 3))
+
+    draws = estimate.sample(40_000, rng)
 
     assert density.min() > 0
-    assert density.mean() == pytest.approx(1, abs=1e-3)  # the midpoint rule's error
+    assert masses.sum() == pytest.approx(1, abs=3e-3)  # the midpoint rule's error
+    counts = np.histogram2d(*draws.T, [edge[::60] for edge in edges])[0]
+    assert (abs(counts - 40_000 * expected) < 4 * np.sqrt(40_000 * expected) + 12).all()
+
+
+@pytest.mark.parametrize("draw", [banana, funnel, students, lognormal])
+@pytest.mark.filterwarnings("error")
+def test_log_density_is_finite_however_far_out(draw):
+    estimate = fit(draw(200, np.random.default_rng(3))[0], LINE)
+    far = [0, *(sign * 10.0**k for sign in (-1, 1) for k in (3, 12, 80, 290))]
+
+    assert np.isfinite(estimate.log_pdf([[a, b] for a in far for b in far])).all()
+
+
+@pytest.mark.parametrize(
+    ("truth", "box", "bound"),
+    [
+        (stats.expon(scale=2), HALF, 0),
+        (stats.halfnorm(), HALF, 0),
+        (stats.weibull_max(1, loc=3), (-np.inf, 3), 3),
+        (stats.truncexpon(8, scale=1 / 8), (0, 1), 0),
+    ],
+)
+def test_density_does_not_dip_at_a_bound_where_it_is_highest(truth, box, bound):
+    samples = [truth.rvs((800, 1), random_state=seed) for seed in range(20)]
+
+    ratios = [fit(x, box).pdf([[bound]])[0] / truth.pdf(bound) for x in samples]
+
+    assert min(ratios) > 0.8
+    assert max(ratios) < 1.3
+
+
+def test_density_falls_at_a_bound_where_it_vanishes():
+    x = stats.gamma(3).rvs((800, 1), random_state=0)
+
+    assert fit(x, HALF).pdf([[0]])[0] < 0.01  # the mode is at 0.27
+
+
+def test_a_change_of_units_changes_the_density_by_its_jacobian_alone():
+    x = banana(300, np.random.default_rng(4))[0]
+    moved = x * [2.0**40, 2.0**-20] + [0, 1]
+
+    assert_allclose(fit(moved).log_pdf(moved) + 20 * np.log(2), fit(x).log_pdf(x), atol=0.01)
 
 
 def test_noise_is_not_taken_for_structure():
@@ -72,10 +177,10 @@ def test_noise_is_not_taken_for_structure():
 
 
 def test_a_parent_comes_before_the_child_that_it_shifts():
-    (chain,) = fit(ridge(1000, np.random.default_rng(4))[0], orders=1, max_clusters=1).chains
+    (chain,) = fit(ridge(1000, np.random.default_rng(4))[0], orders=1, max_clusters=1).components
 
     child = chain.conditionals[-1]
-    assert (child.j, coordinates(child.frame.regressors)) == (0, {1})
+    assert (child.j, child.frame.parents) == (0, {1})
 
 
 def test_rounded_values_give_no_comb():
@@ -106,28 +211,34 @@ AWKWARD = {
 
 
 @pytest.mark.parametrize("n", [2, 10, 80])
+@pytest.mark.parametrize("box", [(0, 1), HALF, LINE])
 @pytest.mark.parametrize("name", AWKWARD)
 @pytest.mark.filterwarnings("error")
-def test_awkward_samples_give_a_finite_positive_density(name, n):
+def test_awkward_samples_give_a_finite_positive_density(name, box, n):
     rng = np.random.default_rng(7)
     x = AWKWARD[name](rng.random((n, 3)))
     points = np.vstack([x, rng.random((200, x.shape[1])), rng.integers(2, size=x.shape)])
+    if box != (0, 1) and not np.ptp(x, axis=0).all():
+        with pytest.raises(ValueError, match="only one value"):
+            fit(x, box)
+        return
 
-    density = fit(x).pdf(points)
+    estimate = fit(x, box)
 
-    assert np.isfinite(density).all()
-    assert density.min() > 0
+    assert np.isfinite(estimate.log_pdf(points)).all()
+    assert np.isfinite(estimate.log_pdf(estimate.sample(50, rng))).all()
 
 
-def test_values_survive_storage_and_do_not_depend_on_the_batch():
+@pytest.mark.parametrize(("draw", "box"), [(clusters, (0, 1)), *OFF_CUBE])
+def test_values_survive_storage_and_do_not_depend_on_the_batch(draw, box):
     rng = np.random.default_rng(8)
-    method, estimate = Lindsey(), fit(clusters(600, rng)[0])
-    x = rng.random((5000, 4))
+    method, estimate = Lindsey(), fit(draw(400, rng)[0], box)
+    x = draw(9000, rng)[0]
 
     restored = method.restore(method.dump(estimate))
 
-    assert len(estimate.chains) > 1
     assert_array_equal(restored.pdf(x[::-7]), estimate.pdf(x)[::-7])
+    assert restored.pdf(x[:1]) == estimate.pdf(x)[0]
 
 
 @pytest.mark.parametrize(

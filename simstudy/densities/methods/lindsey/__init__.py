@@ -2,15 +2,19 @@
 
     f(x) = sum over chains of weight * prod_j f(x_j | earlier coordinates)
 
-What is fitted, from the inside out:
+On R^d, mixtures of Student densities may join the chains. What is fitted, from the inside out:
 
 - `grid`: densities that are linear between equally spaced knots, and a basis for their logarithms.
-- `features`: functions of the earlier coordinates. `frames`: maps from a coordinate to the grid.
-- `conditional`, `chain`, `estimate`: one factor, their product, and a mean of such products.
+- `units`, `features`, `normal`: where points lie, and functions of the earlier coordinates.
+- `frames`, `student`: maps from a coordinate to the grid, in the cube and in the data's units.
+- `conditional`, `chain`, `blobs`, `estimate`: a factor, their product, a mixture, and their mean.
 
 How it is fitted:
 
-- `regression`, `priors`: the penalised multinomial regression, with penalties set by evidence.
-- `location`, `search`: a conditional's frames and features. `order`: the order of the coordinates.
-- `fitting`, `averaging`: rival chains and their weights. `method`: the options.
+- `posterior`, `priors`: a penalised regression, with penalties set by evidence.
+- `regression`, `sums`: the multinomial one, for curves. `location_scale`: for Student frames.
+- `selection`, `greedy`: the choice of features. `location`, `sharpening`: other frames' centres.
+- `search`: a coordinate's conditionals. `order`: the order of the coordinates.
+- `clustering`: the blobs. `fitting`, `averaging`: the rivals, and their weights.
+- `method`: the options.
 """

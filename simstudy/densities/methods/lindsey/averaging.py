@@ -2,15 +2,18 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Generic, TypeVar
 
 import numpy as np
 
 from simstudy.contracts import Array
 
-Model = TypeVar("Model")
+Model = TypeVar("Model", covariant=True)
 LEAST_WEIGHT = 0.08  # a rival below this would cost more time than it is worth
 PRIOR_COUNT = 0.5
+DUE = 0.7
+"""The share of its Occam factor that a rival pays. All of it is more than new points would take."""
 
 
 @dataclass(frozen=True)
@@ -22,7 +25,7 @@ class Judged(Generic[Model]):
     log_occam: float
     """The log evidence less the log likelihood: what the model pays for its freedom."""
 
-    @property
+    @cached_property
     def log_evidence(self) -> float:
         return float(self.log_densities.sum() + self.log_occam)
 
@@ -33,16 +36,19 @@ def stack(rivals: Sequence[Judged[Model]]) -> Judged[list[tuple[float, Model]]]:
     Weights in proportion to the evidence would settle on one model even where all are wrong in
     different ways, and a mixture beats each of them.
     """
+    if len(rivals) == 1:
+        return Judged([(1.0, rivals[0].model)], rivals[0].log_densities, rivals[0].log_occam)
     log_densities = np.array([rival.log_densities for rival in rivals])
     occams = np.array([rival.log_occam for rival in rivals])
-    paid = log_densities + occams[:, None] / log_densities.shape[1]
+    paid = log_densities + DUE * occams[:, None] / log_densities.shape[1]
     densities = np.exp(paid - paid.max(axis=0)) + 1e-300
     weights = _best_weights(densities)
     kept = np.flatnonzero(weights >= min(LEAST_WEIGHT, weights.max())).tolist()
     weights = weights[kept] / weights[kept].sum()
+    top = log_densities[kept].max(axis=0)
     return Judged(
         [(float(weight), rivals[i].model) for weight, i in zip(weights, kept, strict=True)],
-        np.logaddexp.reduce(log_densities[kept] + np.log(weights)[:, None], axis=0),
+        top + np.log(weights @ np.exp(log_densities[kept] - top)),
         float(weights @ occams[kept]),
     )
 

@@ -5,25 +5,34 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.random import Generator
 from scipy.special import ndtri, softmax
-from scipy.stats import rankdata
 
 from simstudy.contracts import Array
-from simstudy.densities.methods.gaussian_mixture import best_mixture
-from simstudy.densities.methods.lindsey import search
+from simstudy.densities.methods.lindsey import clustering
 from simstudy.densities.methods.lindsey.averaging import Judged, stack
+from simstudy.densities.methods.lindsey.blobs import distances
 from simstudy.densities.methods.lindsey.chain import Chain
 from simstudy.densities.methods.lindsey.conditional import Conditional, Margin
-from simstudy.densities.methods.lindsey.estimate import LindseyEstimate
-from simstudy.densities.methods.lindsey.features import Points
+from simstudy.densities.methods.lindsey.estimate import Component, LindseyEstimate
+from simstudy.densities.methods.lindsey.features import Places, Points
+from simstudy.densities.methods.lindsey.location_scale import SEARCH_ROWS, StudentFitter
 from simstudy.densities.methods.lindsey.order import choose_order
+from simstudy.densities.methods.lindsey.search import Finder
+from simstudy.densities.methods.lindsey.selection import Selector
+from simstudy.densities.methods.lindsey.units import Units
 
-Mixture = list[tuple[float, Chain]]
+Mixture = list[tuple[float, Component]]
 Factor = Judged[list[tuple[float, Conditional]]]
 FLOOR = 0.25
 """The uniform density's share in each margin and conditional, in observations."""
 CLUSTERING_ROWS = 2000
 LEAST_CLUSTER = 15
-REASSIGNMENTS = 2
+REASSIGNMENTS = 1
+HOPE = 0.04
+"""The log evidence for each point that clusters may yet gain by being reassigned."""
+WORTH = 0.017
+"""The log evidence for each point that a blob must add to start a cluster. A chain needs fewer."""
+SURCHARGE = 1.2
+"""Clusters pay this much for their freedom, as their chains also chose which points they hold."""
 HOPELESS = 0.015
 """A kind of rival is given up once it trails by this much log evidence for each observation."""
 
@@ -31,111 +40,146 @@ HOPELESS = 0.015
 class ChainFitter:
     """Fits chains to one sample. They share its margins, and any conditional that they can."""
 
-    def __init__(self, x: Array, work: float) -> None:
-        alone = Points(x)
-        self.work = work / alone.dimension
-        self.starts = [search.find_margin(alone, j) for j in range(alone.dimension)]
-        self.margins = [
-            Margin(start.judged.model, FLOOR / len(x), y.mean(), max(y.std(), 1e-9))
-            for start, y in zip(self.starts, alone.columns, strict=True)
+    def __init__(self, places: Places, units: Units, work: float) -> None:
+        alone = Points(places)
+        self.units, self.work = units, work / alone.dimension
+        student = StudentFitter(places, units.bounds)
+        self.finders = [
+            Finder(alone, j, units.bounds[:, j], student if j in units.cube.bent else None)
+            for j in range(alone.dimension)
         ]
-        self.points = Points(x, self.margins)
+        self.margins = tuple(
+            Margin(finder.margin.model, FLOOR / alone.size, y.mean(), max(y.std(), 1e-9))
+            for finder, y in zip(self.finders, alone.columns, strict=True)
+        )
+        self.points = Points(places, self.margins)
+        self.selector = Selector(self.points)
         self._found: dict[tuple[int, frozenset[int], float], Factor] = {}
 
-    def _given(self, j: int, earlier: Sequence[int], work: float) -> Factor:
-        key = j, frozenset(earlier), work
+    def _given(self, j: int, earlier: Sequence[int], share: float = 1.0) -> Factor:
+        key = j, frozenset(earlier), share
         if key not in self._found:
-            rivals = search.find_conditionals(self.points, j, sorted(earlier), self.starts[j], work)
+            rivals = self.finders[j].given(self.selector, sorted(earlier), share * self.work)
             self._found[key] = stack(rivals)
         return self._found[key]
 
     def best_order(self) -> list[int]:
-        def gain(parent: int, j: int) -> float:
-            alone = self.starts[j].judged.log_evidence
-            return self._given(j, [parent], self.work / 4).log_evidence - alone
+        """Student frames cannot pool their rows, so with those a part of the sample decides."""
+        if len(self.units.cube.bent) and (step := self.points.size // SEARCH_ROWS) > 2:
+            some = self.points.places.take(np.s_[::step])
+            return ChainFitter(some, self.units, self.work * self.points.dimension).best_order()
 
-        return choose_order(self.points, gain)
+        def gain(parent: int, j: int) -> float:
+            return self._given(j, [parent], 1 / 32).log_evidence - self._given(j, []).log_evidence
+
+        return choose_order(self.selector, gain)
 
     def chain(self, order: Sequence[int]) -> Judged[Chain]:
-        factors = [self._given(j, order[:position], self.work) for position, j in enumerate(order)]
-        weights, conditionals = zip(*(pair for f in factors for pair in f.model), strict=True)
+        factors = {j: self._given(j, order[:position]) for position, j in enumerate(order)}
+        weights, conditionals = zip(*(p for f in factors.values() for p in f.model), strict=True)
         chain = Chain(self.margins, conditionals, np.array(weights))
-        return Judged(
-            chain, chain.log_pdf(self.points.columns.T), sum(f.log_occam for f in factors)
-        )
+        densities = {j: np.exp(factor.log_densities) for j, factor in factors.items()}
+        # A coordinate's weights sum to 1, so each conditional may stand for their mean.
+        log_densities = chain.log_pdf(self.points, lambda conditional: densities[conditional.j])
+        return Judged(chain, log_densities, sum(f.log_occam for f in factors.values()))
 
 
 def fit_estimate(
-    x: Array, rng: Generator, orders: int, clusters: int, work: float
+    x: Array, box: Array, rng: Generator, orders: int, clusters: int, work: float
 ) -> LindseyEstimate:
-    """Fit a chain, then one for each cluster, then chains in other orders, and weigh them all."""
-    x = np.column_stack([_untie(column, rng) for column in x.T])
-    fitter = ChainFitter(x, work)
+    """Fit a chain, then blobs, a chain for each cluster and chains in other orders; weigh them."""
+    x = np.column_stack([_untie(y, ends, rng) for y, ends in zip(x.T, box.T, strict=True)])
+    units = Units.fit(x, box)
+    places = units.places(x)
+    fitter = ChainFitter(places, units, work)
     order = fitter.best_order()
-    rivals = [_alone(fitter.chain(order))]
+    rivals = [latest := _alone(fitter.chain(order))]
+    # An order whose factors take far more work than these has the more intricate ones, and loses.
+    fitter.work = min(fitter.work, max(fitter.work / 32, *(2 * f.needed for f in fitter.finders)))
     margin = HOPELESS * len(x) + 20
-    if clustered := _fit_clusters(x, rng, clusters, work, rivals[0].log_evidence - margin):
-        rivals.append(clustered)
+
+    def least_evidence() -> float:
+        return max(rival.log_evidence for rival in rivals) - margin
+
+    most, log_joint = min(clusters, len(x) // (2 * LEAST_CLUSTER)), None
+    if clusters > 1 and np.isinf(box).all():
+        jacobian = places.log_slopes.sum(axis=0)
+        fits, blobs = clustering.fit_blobs(places.raw, rng, least_evidence() + jacobian.sum())
+        rivals += [_alone(Judged(b.model, b.log_densities - jacobian, b.log_occam)) for b in blobs]
+        if blobs and len(blobs[0].model.weights) <= most:  # more would be pieces of one shape
+            log_joint = _likeliest(fits, places.raw)
+    elif most > 1 and len(order) > 1:
+        # On normal scores, a margin that is merely skewed or flat does not look like clusters.
+        scores = ndtri((places.cube.argsort().argsort() + 1) / (len(x) + 1))
+        some = np.ascontiguousarray(scores[:, rng.permutation(len(x))[:CLUSTERING_ROWS]])
+        log_joint = _likeliest(list(clustering.climb(some, most, rng, 1)), scores)
+    if log_joint is not None and len(order) > 1:
+        rivals += _fit_clusters(places, units, log_joint, rng, work, least_evidence())
     others = [order[::-1], *(rng.permutation(order).tolist() for _ in range(orders - 2))]
-    latest = rivals[0]
     for other in list(dict.fromkeys(map(tuple, [order, *others])))[1:orders]:
-        if latest.log_evidence < max(rival.log_evidence for rival in rivals) - margin:
+        if latest.log_evidence < least_evidence():
             break
-        latest = _alone(fitter.chain(other))
-        rivals.append(latest)
-    pairs = [(a * b, chain) for a, mixture in stack(rivals).model for b, chain in mixture]
-    return LindseyEstimate(np.array([weight for weight, _ in pairs]), [chain for _, chain in pairs])
+        rivals.append(latest := _alone(fitter.chain(other)))
+    pairs = [(a * b, one) for a, mixture in stack(rivals).model for b, one in mixture]
+    return LindseyEstimate(units, np.array([w for w, _ in pairs]), [one for _, one in pairs])
 
 
-def _alone(chain: Judged[Chain]) -> Judged[Mixture]:
-    return Judged([(1.0, chain.model)], chain.log_densities, chain.log_occam)
+def _alone(rival: Judged[Component]) -> Judged[Mixture]:
+    return Judged([(1.0, rival.model)], rival.log_densities, rival.log_occam)
+
+
+def _likeliest(fits: Sequence[clustering.Clustering], r: Array) -> Array:
+    """Give the log joint density (K, n) of cluster and point under the fit of most evidence."""
+    blobs = max(fits, key=lambda f: f.log_evidence / f.r.shape[1] - WORTH * len(f.counts)).blobs
+    return blobs.log_joint(distances(r, blobs.means, blobs.whiteners))
 
 
 def _fit_clusters(
-    x: Array, rng: Generator, most: int, work: float, least_evidence: float
-) -> Judged[Mixture] | None:
-    """Fit a chain to each cluster by stochastic EM, started from a Gaussian mixture.
+    places: Places,
+    units: Units,
+    log_joint: Array,
+    rng: Generator,
+    work: float,
+    least_evidence: float,
+) -> list[Judged[Mixture]]:
+    """Fit a chain to each cluster by stochastic EM.
 
     Points are drawn into clusters by their posterior odds, since a hard border would be learnt as
-    an edge of each density. Returns None if the sample is one cluster, or the evidence is too low.
+    an edge of each density. Returns nothing if the sample is one cluster, or the evidence too low.
     """
-    most = min(most, len(x) // (2 * LEAST_CLUSTER))
-    if most < 2 or x.shape[1] < 2:
-        return None
-    # On normal scores, a margin that is merely skewed or flat is not taken for several clusters.
-    scores = ndtri(rankdata(x, axis=0) / (len(x) + 1))
-    some = rng.permutation(len(x))[:CLUSTERING_ROWS]
-    start = best_mixture(scores[some], most, ("full", "diag"), int(rng.integers(2**32)))
-    log_joint = np.log(start.predict_proba(scores).T + 1e-300)
+    d, n = places.cube.shape
     for step in range(REASSIGNMENTS + 1):
         log_joint = log_joint[softmax(log_joint, axis=0).sum(axis=1) >= LEAST_CLUSTER]
         if len(log_joint) < 2:
-            return None
+            return []
         labels = (log_joint + rng.gumbel(size=log_joint.shape)).argmax(axis=0)
-        groups = [x[labels == label] for label in np.flatnonzero(np.bincount(labels) >= 5)]
-        shares = np.array([len(group) for group in groups]) / sum(map(len, groups))
+        groups = [labels == label for label in np.flatnonzero(np.bincount(labels) >= 5)]
+        shares = np.sum(groups, axis=1) / np.sum(groups)
         last = step == REASSIGNMENTS  # until then, margins and frames alone place the points
-        fitters = [ChainFitter(group, last * work * len(group) / len(x)) for group in groups]
-        chains = [f.chain(f.best_order() if last else range(x.shape[1])) for f in fitters]
-        log_joint = np.log(shares)[:, None] + np.array([c.model.log_pdf(x) for c in chains])
-        clustered = Judged(
+        fitters = [ChainFitter(places.take(g), units, last * work * g.mean()) for g in groups]
+        chains = [f.chain(f.best_order() if last else range(d)) for f in fitters]
+        logs = [chain.model.log_pdf(Points(places, chain.model.margins)) for chain in chains]
+        log_joint = np.log(shares)[:, None] + logs
+        clustered: Judged[Mixture] = Judged(
             [(float(share), chain.model) for share, chain in zip(shares, chains, strict=True)],
             np.logaddexp.reduce(log_joint, axis=0),
-            sum(chain.log_occam for chain in chains) - (len(chains) - 1) * np.log(len(x)) / 2,
+            SURCHARGE * sum(chain.log_occam for chain in chains)
+            - (len(chains) - 1) * np.log(n) / 2,
         )
-        if clustered.log_evidence < least_evidence:
-            return None
-    return clustered
+        if clustered.log_evidence + (not last) * HOPE * n < least_evidence:
+            return []
+    return [clustered]
 
 
-def _untie(y: Array, rng: Generator) -> Array:
+def _untie(y: Array, ends: Array, rng: Generator) -> Array:
     """Spread repeated values over the step to which the column seems to have been rounded.
 
-    Otherwise a comb of spikes would have the greatest likelihood. Values are reflected at 0 and 1.
+    Otherwise a comb of spikes would have the greatest likelihood. Values are reflected at the ends.
     """
-    values, index, counts = np.unique(y, return_inverse=True, return_counts=True)
-    if len(values) in (1, len(y)):
+    gaps = np.diff(np.sort(y))
+    if gaps.all() or not gaps.any():
         return y
-    step = np.quantile(np.diff(values), 0.5, method="lower")
+    _, index, counts = np.unique(y, return_inverse=True, return_counts=True)
+    step = np.quantile(gaps[gaps > 0], 0.5, method="lower")
     spread = y + (counts[index] > 1) * step * rng.uniform(-0.5, 0.5, len(y))
-    return np.where(spread > 1, 2 - spread, np.abs(spread))
+    return 2 * spread.clip(*ends) - spread

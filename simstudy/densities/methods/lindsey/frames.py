@@ -1,4 +1,4 @@
-"""Frames: increasing maps from a coordinate y to the grid's v, given the earlier coordinates.
+"""Frames: increasing maps from a coordinate y of the cube to the grid's v, given the earlier ones.
 
 A ridge that is sharp in (y, parents) is a plain curve in a frame that moves with it.
 """
@@ -8,25 +8,20 @@ from dataclasses import dataclass
 from typing import NamedTuple, Self
 
 import numpy as np
-from scipy.special import ndtr
+from scipy.special import ndtr, ndtri
 
 from simstudy.contracts import Array, State
-from simstudy.densities.methods.lindsey import features
-from simstudy.densities.methods.lindsey.features import (
-    SCORE,
-    TAIL,
-    VALUE,
-    Factor,
-    Feature,
-    Points,
-    normal_scores,
-)
-from simstudy.densities.methods.lindsey.location import (
-    LEAST_SCALE,
-    parameter_cost,
-    regress,
-    sharpen,
-)
+from simstudy.densities.methods.lindsey import normal
+from simstudy.densities.methods.lindsey.features import SCORE, VALUE, Factor, Points, Surface
+from simstudy.densities.methods.lindsey.grid import WHOLE
+from simstudy.densities.methods.lindsey.location import LEAST_SCALE, parameter_cost, regress
+from simstudy.densities.methods.lindsey.normal import TAIL
+from simstudy.densities.methods.lindsey.selection import Selector
+from simstudy.densities.methods.lindsey.sharpening import sharpen
+
+NEAREST, SINGULAR = 25, 3.5
+"""The points that tell of a density's form at a bound, and the log likelihood ratio they need."""
+MOST_SHARPENED = 4  # with more weights than this, the entropy would fit the noise
 
 
 class Placed(NamedTuple):
@@ -34,13 +29,12 @@ class Placed(NamedTuple):
 
     v: Array
     slope: Array
-    low: Array
-    high: Array
+    window: Array = WHOLE
 
 
 @dataclass(frozen=True)
 class Frame:
-    """With m the regression on the earlier coordinates, kept within `limits`, v is
+    """With m the centre, a regression on the earlier coordinates, v is
 
     - "linear": (y - m) / scale,
     - "stretched": asinh((y - m) / scale), rescaled to [0, 1], for a narrow peak with long tails,
@@ -49,103 +43,130 @@ class Frame:
     """
 
     kind: str
-    regressors: tuple[Feature, ...]
-    weights: Array
-    limits: Array
+    centre: Surface
     scale: float
 
     @classmethod
     def fixed(cls, kind: str = "linear", centre: float = 0.0, scale: float = 1.0) -> Self:
-        return cls(kind, ((),), np.array([centre]), np.array([centre, centre]), scale)
+        return cls(kind, Surface.constant(centre), scale)
 
     @property
-    def has_windows(self) -> bool:
-        return self.kind == "linear" and len(self.regressors) > 1
+    def parents(self) -> set[int]:
+        return self.centre.parents
 
     def place(self, points: Points, j: int) -> Placed:
-        m = np.zeros(points.size)
-        for weight, values in zip(self.weights, points.features(self.regressors), strict=True):
-            m += weight * values
-        m = np.clip(m, *self.limits)
-        y, zeros, ones = points.columns[j], np.zeros(points.size), np.ones(points.size)
+        m, y = self.centre(points), points.columns[j]
         if self.kind == "linear":
-            low, high = np.clip(-m / self.scale, 0, 1), np.clip((1 - m) / self.scale, 0, 1)
-            v = (y - m) / self.scale
-            return Placed(v, ((v >= 0) & (v <= 1)) / self.scale, low, high)
+            if len(self.centre.weights) == 1:
+                return Placed(y, np.ones(1))
+            v, window = (y - m) / self.scale, ((WHOLE - m) / self.scale).clip(0, 1)
+            return Placed(v, ((v >= 0) & (v <= 1)) / self.scale, window)
         if self.kind == "stretched":
-            start, end = np.arcsinh((np.array([0, 1]) - self.weights[0]) / self.scale)
-            v = (np.arcsinh((y - m) / self.scale) - start) / (end - start)
-            return Placed(v, 1 / (np.hypot(y - m, self.scale) * (end - start)), zeros, ones)
-        density, rank = points.marginal(j) if self.kind == "normal" else (ones, y)
-        v, slope = _gaussian_copula(rank, m, self.scale)
-        return Placed(v, slope * density, zeros, ones)
+            start, end = np.arcsinh((WHOLE - m) / self.scale)
+            t = (y - m) / self.scale
+            v = (np.arcsinh(t) - start) / (end - start)
+            return Placed(v, 1 / (np.sqrt(1 + t * t) * (self.scale * (end - start))))
+        if self.kind == "probit":
+            return _gaussian_copula(y, normal.scores(y), m, self.scale)
+        density, rank = points.marginal(j)
+        v, slope, _ = _gaussian_copula(rank, points.factor(Factor(j, SCORE)), m, self.scale)
+        return Placed(v, slope * density)
+
+    def invert(self, points: Points, v: Array) -> Array:
+        """Return the y that goes to v; in the normal frame, its rank."""
+        m = self.centre(points)
+        if self.kind == "linear":
+            return m + self.scale * v
+        if self.kind == "stretched":
+            start, end = np.arcsinh((WHOLE - m) / self.scale)
+            return m + self.scale * np.sinh(start + v * (end - start))
+        below, above = ndtr((ndtri(TAIL) + np.array([-m, m])) / self.scale).clip(min=1e-300)
+        outer = np.where(v < below, TAIL * v / below, 1 - TAIL * (1 - v) / above)
+        return np.where((v < below) | (v > 1 - above), outer, ndtr(m + self.scale * ndtri(v)))
 
     def dump(self) -> State:
-        return {
-            "kind": np.array(self.kind),
-            "regressors": features.encode(self.regressors),
-            "weights": self.weights,
-            "limits": self.limits,
-            "scale": np.array(self.scale),
-        }
+        return self.centre.dump() | {"kind": np.array(self.kind), "scale": np.array(self.scale)}
 
     @classmethod
     def restore(cls, state: State) -> Self:
-        regressors = features.decode(state["regressors"], len(state["weights"]))
-        kind, scale = str(state["kind"]), float(state["scale"])
-        return cls(kind, regressors, state["weights"], state["limits"], scale)
+        return cls(str(state["kind"]), Surface.restore(state), float(state["scale"]))
 
 
-def _gaussian_copula(rank: Array, m: Array, scale: float) -> tuple[Array, Array]:
-    """Return v = Phi((normal score - m) / scale) and dv/drank.
+def _gaussian_copula(rank: Array, z: Array, m: Array, scale: float) -> Placed:
+    """Return v = Phi((z - m) / scale) and dv/drank, for the normal score z of the rank.
 
     In the outermost ranks v runs straight on to 0 or 1, which keeps the density bounded.
     """
-    z = normal_scores(rank)
     w = (z - m) / scale
-    v, slope = ndtr(w), np.exp((z * z - w * w) / 2) / scale
-    first, last = rank < TAIL, rank > 1 - TAIL
-    slope[first], slope[last] = v[first] / TAIL, ndtr(-w[last]) / TAIL
-    v[first], v[last] = slope[first] * rank[first], 1 - slope[last] * (1 - rank[last])
-    return v, slope
+    v, slope = normal.cdf(w), np.exp((z * z - w * w) / 2) / scale
+    if len(first := np.flatnonzero(rank < TAIL)):
+        slope[first] = ndtr(w[first]) / TAIL
+        v[first] = slope[first] * rank[first]
+    if len(last := np.flatnonzero(rank > 1 - TAIL)):
+        slope[last] = ndtr(-w[last]) / TAIL
+        v[last] = 1 - slope[last] * (1 - rank[last])
+    return Placed(v, slope)
 
 
 Proposal = tuple[Frame, float]
 """A frame, and the log evidence that its fitted parameters cost."""
 
 
-def fixed_frames(y: Array) -> list[Proposal]:
+def singular_ends(r: Array, bounds: Array) -> list[int]:
+    """List the ends, 0 and 1, at which the density may vanish or blow up.
+
+    It may not where it is both high and flat: a sample shows too little of the very bound to keep
+    a flexible fit from dipping there. High is half of the mean density between the quartiles. Flat
+    means uniform distances of the nearest points, which is tested against a power law.
+    """
+    n, ends = len(r), []
+    few, counts = int(n**0.5 * 0.75), np.array([min(NEAREST, n - 1), max(n // 25, 1)])
+    for end, bound in enumerate(bounds):
+        if np.isfinite(bound):
+            distances = np.sort(abs(r - bound)).clip(min=1e-300)
+            high = 4 * few * (distances[-1 - n // 4] - distances[n // 4]) >= n * distances[few - 1]
+            logs = np.log(distances[: counts.max() + 1])
+            means = (logs[counts] - np.cumsum(logs)[counts - 1] / counts).clip(min=1e-9)
+            if high and (counts * (means - 1 - np.log(means))).max() < SINGULAR:
+                continue
+        ends.append(end)
+    return ends
+
+
+def fixed_frames(y: Array, bent: bool, ends: Sequence[int]) -> list[Proposal]:
     """Propose frames for a margin: the plain one, and any that suit the spread of the sample."""
-    lower, median, upper = np.quantile(y, [0.25, 0.5, 0.75])
+    lower, median, upper = np.sort(y)[[len(y) // 4, len(y) // 2, -1 - len(y) // 4]]
     proposals = [(Frame.fixed(), 0.0)]
-    if upper - lower < 0.2:
+    if upper - lower < (0.1 if bent else 0.2):  # a bent map has stretched what it can
         scale = max(upper - lower, y.std() / 10, LEAST_SCALE)
         proposals.append((Frame.fixed("stretched", median, scale), parameter_cost(len(y))))
-    z = normal_scores(y)
-    if 0.05 < z.std() < 0.9:  # a bell; the uniform density has 1
-        proposals.append((Frame.fixed("probit", z.mean(), z.std()), 2 * parameter_cost(len(y))))
+    z = normal.scores(y)
+    if len(ends) == 2 and 0.05 < (deviation := z.std()) < 0.9:  # the uniform density has 1
+        proposals.append((Frame.fixed("probit", z.mean(), deviation), 2 * parameter_cost(len(y))))
     return proposals
 
 
-def normal_frame(points: Points, j: int, earlier: Sequence[int]) -> Proposal | None:
+def normal_frame(selector: Selector, j: int, earlier: Sequence[int]) -> Proposal | None:
     """Propose the regression of y's normal score, if anything predicts it."""
-    z = points.factor(Factor(j, SCORE))
-    regressors, values, weights, cost = regress(points, z, earlier, SCORE)
+    z = selector.points.factor(Factor(j, SCORE))
+    regressors, values, weights, cost = regress(selector, z, earlier, SCORE)
     if len(regressors) == 1:
         return None
     m = weights @ values
-    scale = np.sqrt(((z - m) ** 2).sum() / max(points.size - len(weights), points.size / 2))
-    limits = np.array([m.min() - 1, m.max() + 1])
-    return Frame("normal", regressors, weights, limits, max(scale, LEAST_SCALE)), cost
+    scale = np.sqrt(((z - m) ** 2).sum() / max(len(z) - len(weights), len(z) / 2))
+    centre = Surface(regressors, weights, np.array([m.min() - 1, m.max() + 1]))
+    return Frame("normal", centre, max(scale, LEAST_SCALE)), cost
 
 
-def shifted_frame(points: Points, j: int, earlier: Sequence[int]) -> Proposal | None:
+def shifted_frame(selector: Selector, j: int, earlier: Sequence[int]) -> Proposal | None:
     """Propose the regression of y itself, if anything predicts it; the grid spans the residuals."""
-    y = points.columns[j]
-    regressors, values, weights, cost = regress(points, y, earlier, VALUE)
+    y = selector.points.columns[j]
+    regressors, values, weights, cost = regress(selector, y, earlier, VALUE)
     if len(regressors) == 1 or len(y) < 8:
         return None
-    weights[1:] = sharpen(y, values[1:], weights[1:])
+    residuals = y - weights @ values
+    if len(weights) <= 1 + MOST_SHARPENED and residuals @ residuals > len(y) * LEAST_SCALE**2:
+        weights[1:] += sharpen(residuals, values[1:])
     residuals = np.sort(y - weights @ values)
     # The gaps between the outermost residuals say how much further a new one might fall.
     start = 2 * residuals[0] - residuals[3] - LEAST_SCALE
@@ -154,4 +175,5 @@ def shifted_frame(points: Points, j: int, earlier: Sequence[int]) -> Proposal | 
     m, scale = weights @ values, end - start
     # New points may go beyond the sample, so long as some of the grid stays within the cube.
     limits = np.array([min(m.min(), -scale / 2), max(m.max(), 1 - scale / 2)])
-    return Frame("linear", regressors, weights, limits, scale), cost + parameter_cost(len(y))
+    frame = Frame("linear", Surface(regressors, weights, limits), scale)
+    return frame, cost + parameter_cost(len(y))

@@ -4,9 +4,11 @@ Such a density is a sum of hat functions, so its mass on any interval has a clos
 every estimate integrate to 1, however coarse its grid.
 """
 
+from collections.abc import Iterator
 from functools import cache
 
 import numpy as np
+from numba import njit
 
 from simstudy.compiled import kernel
 from simstudy.contracts import Array
@@ -15,6 +17,10 @@ FINEST = 256
 """Cells of the finest grid; every other grid takes every 2nd, 4th or 8th of its knots."""
 WAVES = 128
 """Columns of the basis that are ordered by frequency. Two columns for the edges follow them."""
+WHOLE = np.array([[0.0], [1.0]])
+"""Windows are parts of [0, 1], with shape (2, n). This one stands for all of it at every point."""
+CHUNK = 1 << 16
+"""Heights that are computed at once, so that they stay in the processor's cache."""
 
 
 @cache
@@ -26,7 +32,7 @@ def basis() -> Array:
     softened, for densities that vanish or blow up at an end.
     """
     v = np.linspace(0, 1, FINEST + 1)
-    root = np.sqrt(hat_masses(np.zeros(1), np.ones(1), FINEST)).T
+    root = np.sqrt(hat_masses(WHOLE, FINEST), dtype=float)
     raw = np.column_stack([v**0, v, v**2, np.cos(np.pi * np.outer(v, np.arange(1, WAVES - 1)))])
     smooth = np.linalg.qr(raw * root)[0]
     edges = np.log(np.column_stack([v, 1 - v]) + 1 / FINEST) * root
@@ -34,29 +40,42 @@ def basis() -> Array:
     return np.hstack([smooth[:, 1:], edges / np.linalg.norm(edges, axis=0)]) / root
 
 
-def locate(v: Array, cells: int) -> tuple[Array, Array]:
-    """Return each value's cell, and how far through that cell it lies."""
-    position = np.clip(v, 0, 1) * cells
-    cell = np.minimum(position.astype(np.intp), cells - 1)
+@njit(inline="always")
+def locate(v: float, cells: int) -> tuple[int, float]:
+    """Return a value's cell, and how far through that cell it lies."""
+    position = min(max(v, 0.0), 1.0) * cells
+    cell = min(int(position), cells - 1)
     return cell, position - cell
 
 
-def share(cell: Array, part: Array, knots: int, weights: Array | float = 1.0) -> Array:
-    """Sum weights at the knots, each shared between the two knots of its cell by nearness."""
-    upper = weights * part
-    return np.bincount(cell, weights - upper, knots) + np.bincount(cell + 1, upper, knots)
+@kernel
+def interpolate(functions: Array, v: Array) -> Array:
+    """Evaluate k functions, given at the knots with shape (k, knots), at v; shape (k, n)."""
+    values = np.empty((len(functions), len(v)))
+    for i in range(len(v)):
+        cell, part = locate(v[i], functions.shape[1] - 1)
+        for k in range(len(functions)):
+            values[k, i] = functions[k, cell] * (1 - part) + functions[k, cell + 1] * part
+    return values
 
 
+@kernel
 def density_and_cdf(heights: Array, v: Array) -> tuple[Array, Array]:
     """Evaluate at v the function with these heights at the knots, and its integral from 0."""
     cells = len(heights) - 1
-    cell, part = locate(v, cells)
-    below = np.concatenate([[0], np.cumsum(heights[:-1] + heights[1:]) / 2])
-    left, rise = heights[cell], np.diff(heights)[cell] * part
-    return left + rise, (below[cell] + part * (left + rise / 2)) / cells
+    below = np.zeros(cells)
+    for cell in range(1, cells):
+        below[cell] = below[cell - 1] + (heights[cell - 1] + heights[cell]) / 2
+    density, cdf = np.empty(len(v)), np.empty(len(v))
+    for i in range(len(v)):
+        cell, part = locate(v[i], cells)
+        rise = (heights[cell + 1] - heights[cell]) * part
+        density[i] = heights[cell] + rise
+        cdf[i] = (below[cell] + part * (heights[cell] + rise / 2)) * (1 / cells)
+    return density, cdf
 
 
-@kernel(inline="always")
+@njit(inline="always")
 def _hat_mass(start: float, end: float) -> float:
     """Integrate max(0, 1 - |t|) from start to end."""
     a, b = min(max(start, -1.0), 1.0), min(max(end, -1.0), 1.0)
@@ -64,51 +83,84 @@ def _hat_mass(start: float, end: float) -> float:
 
 
 @kernel
-def hat_masses(low: Array, high: Array, cells: int) -> Array:
-    """Integrate each knot's hat over each of n windows [low, high]; shape (n, cells + 1)."""
-    masses = np.empty((len(low), cells + 1))
-    for i in range(len(low)):
-        for knot in range(cells + 1):
-            masses[i, knot] = _hat_mass(low[i] * cells - knot, high[i] * cells - knot) / cells
+def hat_masses(window: Array, cells: int) -> Array:
+    """Integrate each knot's hat over each of n windows; shape (cells + 1, n), in float32."""
+    low, high = window[0], window[1]
+    masses = np.empty((cells + 1, len(low)), np.float32)
+    for knot in range(cells + 1):
+        for i in range(len(low)):
+            masses[knot, i] = _hat_mass(low[i] * cells - knot, high[i] * cells - knot) * (1 / cells)
     return masses
 
 
-def window_density(features: Array, table: Array, v: Array, low: Array, high: Array) -> Array:
-    """Evaluate at v[i] the density on [low[i], high[i]] with log heights features[i] @ table."""
-    heights = _log_heights(features, table)
-    np.exp(heights, out=heights)
-    return _normalised(heights, *locate(v, table.shape[1] - 1), low, high)
+def relative_heights(features: Array, table: Array) -> tuple[Array, Array]:
+    """Return exp(table.T @ features) over each column's greatest, and the logs of those.
+
+    The features have shape (b, n) and the table (b, knots). All is in float32.
+    """
+    heights, top = _log_heights(features, table)
+    return np.exp(heights, out=heights), top
 
 
 @kernel(fastmath={"nnan", "nsz"})  # all is finite, and the maximum then vectorises
-def _log_heights(features: Array, table: Array) -> Array:
-    """Return features @ table in float32, less each row's maximum, and no lower than -60.
+def _log_heights(features: Array, table: Array) -> tuple[Array, Array]:
+    """Unlike BLAS, this rounds a point the same way wherever it stands in a batch."""
+    n = features.shape[1]
+    out, top = np.empty((table.shape[1], n), np.float32), np.full(n, -1e30, np.float32)
+    for knot in range(len(out)):
+        for i in range(n):
+            out[knot, i] = features[0, i] * table[0, knot]
+        for b in range(1, len(table)):
+            weight = table[b, knot]
+            for i in range(n):
+                out[knot, i] += features[b, i] * weight
+        for i in range(n):
+            top[i] = max(top[i], out[knot, i])
+    for knot in range(len(out)):
+        for i in range(n):
+            out[knot, i] = max(out[knot, i] - top[i], np.float32(-60))
+    return out, top
 
-    Unlike BLAS, this rounds a row the same way wherever it stands in a batch.
-    """
-    out = np.zeros((len(features), table.shape[1]), np.float32)
-    for i in range(len(features)):
-        row = out[i]
-        for b in range(len(table)):
-            weight = np.float32(features[i, b])
-            for knot in range(len(row)):
-                row[knot] += weight * table[b, knot]
-        top = row[0]
-        for knot in range(len(row)):
-            top = max(top, row[knot])
-        for knot in range(len(row)):
-            row[knot] = max(row[knot] - top, np.float32(-60))
+
+def chunks(features: Array, table: Array, window: Array) -> Iterator[tuple[slice, Array, Array]]:
+    """Go through n points in slices, each with its relative heights and its windows."""
+    step = CHUNK // table.shape[1]
+    for start in range(0, features.shape[1], step):
+        some = slice(start, start + step)
+        heights, _ = relative_heights(features[:, some].astype(np.float32), table)
+        yield some, heights, window if window is WHOLE else window[:, some].copy()
+
+
+@kernel(error_model="numpy")
+def window_density(heights: Array, window: Array, v: Array) -> Array:
+    """Interpolate each column of heights at its v, and divide by its mass on its window."""
+    cells, low, high = len(heights) - 1, window[0], window[1]
+    out = np.zeros(len(v))
+    for knot in range(cells + 1):
+        if len(low) == 1:
+            mass = _hat_mass(low[0] * cells - knot, high[0] * cells - knot)
+            for i in range(len(v)):
+                out[i] += heights[knot, i] * mass
+        else:
+            for i in range(len(v)):
+                out[i] += heights[knot, i] * _hat_mass(
+                    low[i] * cells - knot, high[i] * cells - knot
+                )
+    for i in range(len(v)):
+        cell, part = locate(v[i], cells)
+        out[i] = (heights[cell, i] * (1 - part) + heights[cell + 1, i] * part) * cells / out[i]
     return out
 
 
-@kernel(fastmath={"reassoc", "contract"})
-def _normalised(heights: Array, cell: Array, part: Array, low: Array, high: Array) -> Array:
-    """Interpolate each row of heights at one place, and divide by its mass on its window."""
-    cells = heights.shape[1] - 1
-    out = np.empty(len(heights))
-    for i in range(len(heights)):
-        row, start, end, mass = heights[i], low[i] * cells, high[i] * cells, 0.0
-        for knot in range(cells + 1):
-            mass += row[knot] * _hat_mass(start - knot, end - knot)
-        out[i] = (row[cell[i]] * (1 - part[i]) + row[cell[i] + 1] * part[i]) * cells / mass
-    return out
+def window_quantiles(heights: Array, window: Array, ranks: Array) -> Array:
+    """Invert at ranks[i] the CDF of the density that column i of heights gives on its window."""
+    cells, points = len(heights) - 1, np.arange(len(ranks))
+    knots = np.arange(cells + 1)[:, None]
+    ends = np.clip(window[:, None] * cells - knots[:-1], 0, 1)  # the window within each cell
+    left, rise = heights[:-1].astype(float), np.diff(heights.astype(float), axis=0)
+    before, upto = ends * (left + rise * ends / 2)
+    totals = np.cumsum(upto - before, axis=0)
+    goal = ranks * totals[-1]
+    cell = (totals[:-1] <= goal).sum(axis=0)
+    a, b, mass = left[cell, points], rise[cell, points], (upto - totals)[cell, points] + goal
+    return (cell + 2 * mass / (a + np.sqrt(np.maximum(a * a + 2 * b * mass, 0)))) / cells

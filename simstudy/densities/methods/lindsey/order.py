@@ -6,20 +6,21 @@ import numpy as np
 from scipy.sparse.csgraph import connected_components
 
 from simstudy.contracts import Array
-from simstudy.densities.methods.lindsey.features import Factor, Points
+from simstudy.densities.methods.lindsey.selection import FORMS, Selector
 
 DEGREES = np.arange(1, 5)
 CLEAR = 4.0
 """The dependence above which the two directions of an edge are worth comparing."""
 
 
-def dependence(points: Points) -> Array:
+def dependence(selector: Selector) -> Array:
     """Score each pair of coordinates by a smooth test of independence; shape (d, d)."""
-    d, n = points.dimension, points.size
-    values = points.features([(Factor(j, int(k)),) for j in range(d) for k in DEGREES])
-    values -= values.mean(axis=1, keepdims=True)
-    values /= np.maximum(values.std(axis=1, keepdims=True), 1e-6)
-    squares = ((values @ values.T) ** 2 / n).reshape(d, len(DEGREES), d, len(DEGREES))
+    d, n = selector.points.dimension, selector.points.size
+    rows = (FORMS * np.arange(d)[:, None] + 1 + DEGREES).ravel()
+    sums = selector.gram[-1, rows].astype(float)
+    products = selector.gram[np.ix_(rows, rows)] - np.outer(sums, sums) / n
+    norms = np.maximum(products.diagonal(), 1e-4 * n)
+    squares = (n * products**2 / np.outer(norms, norms)).reshape(d, len(DEGREES), d, len(DEGREES))
     ratios = 0.05 * n / np.outer(DEGREES, DEGREES) ** 3.0
     return (np.einsum("iajb,ab->ij", squares, ratios / (1 + ratios)) - np.log1p(ratios).sum()) / 2
 
@@ -36,13 +37,13 @@ def _walk(strengths: Array, root: int) -> list[tuple[int, int]]:
     return edges
 
 
-def choose_order(points: Points, gain: Callable[[int, int], float]) -> list[int]:
+def choose_order(selector: Selector, gain: Callable[[int, int], float]) -> list[int]:
     """Order the coordinates, given the log evidence `gain(parent, child)` of an edge.
 
     A density has a factorisation in every order, but its factors are simplest in one. Each group of
     clearly dependent coordinates gets its own root, and the larger groups come first.
     """
-    strengths = dependence(points)
+    strengths = dependence(selector)
     strengths = (strengths + strengths.T) / 2
     count, labels = connected_components(strengths > CLEAR, directed=False)
     groups = sorted(
