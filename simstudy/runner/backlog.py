@@ -119,7 +119,7 @@ class Backlog:
         self._open: Counter[object] = Counter()
         """Open jobs by setting, and those that make members by cell."""
         self._queue: list[Job] = []
-        self._probes: deque[Job] = deque()
+        self._probes: deque[tuple[Job, Pace, int]] = deque()
         self._left, self._news = 0.0, math.inf
         self._with_facts: set[str] = set()
         for setting in self.plan.settings:
@@ -259,7 +259,8 @@ class Backlog:
         """Fits that could hold up the end go first, the longest first. The rest go by target, so
         that workers seldom draw new test points.
 
-        Ahead of all, each method is timed on a fit at each dimension and size.
+        Ahead of all, for the time left, each method is timed at each dimension and size, and then
+        on a small part of each long job.
         """
         short = self.seconds_left / (40 * slots)
         longest: dict[int, float] = defaultdict(float)
@@ -273,16 +274,17 @@ class Backlog:
         self._queue.sort(key=rank)
         self._slots = slots
         firsts = {id(job.paces[1]): job for job in reversed(self._queue) if job.stage == "fit"}
-        untimed = [job for job in reversed(firsts.values()) if not job.paces[0].units]
-        untimed.sort(key=rank)
-        self._probes = deque(job for job in untimed * 2 if len(job.units) > 2)
+        probed = [job for job in self._queue if firsts.get(id(job.paces[1])) is job]
+        self._probes = deque((job, job.paces[1], 1) for job in probed * 2 if len(job.units) > 2)
+        long = (job for job in self._queue if job.stage == "fit" and len(job.units) >= 20)
+        self._probes += ((job, job.paces[0], 3 if len(job.units) >= 50 else 1) for job in long)
 
     def take(self, slots: int, longest: float) -> tuple[Job, Task] | None:
         """The next task; None if all must wait."""
         while self._probes:
-            job = self._probes.popleft()
-            if len(job.units) > 1 and not job.paces[1].units:
-                return job, self._task(job, 1)
+            job, pace, count = self._probes.popleft()
+            if len(job.units) > count > pace.units:
+                return job, self._task(job, count - pace.units)
         if slots > 2 * self._slots:
             self.order(slots)
         for position, job in enumerate(self._queue):

@@ -160,6 +160,7 @@ class Supervisor:
                 if self._process:
                     return self._process
                 process = self._process = _spawn()
+                self._lifeline = _lifeline(process)
                 self._fresh = True
             assert process.stdout is not None
             try:
@@ -175,6 +176,7 @@ class Supervisor:
             process.wait(2)
         _kill(process)
         status = process.wait()
+        self._lifeline.communicate()
         for pipe in (process.stdin, process.stdout):
             with suppress(BrokenPipeError):
                 assert pipe is not None
@@ -204,6 +206,12 @@ def _spawn() -> "subprocess.Popen[bytes]":
         env=environment,
         process_group=0,
     )
+
+
+def _lifeline(worker: "subprocess.Popen[bytes]") -> "subprocess.Popen[bytes]":
+    """Kills the worker's group when this process ends, however it ends and whatever a fit does."""
+    command = ["/bin/sh", "-c", "read line; kill -s KILL 0"]
+    return subprocess.Popen(command, stdin=subprocess.PIPE, process_group=worker.pid)
 
 
 def _kill(process: "subprocess.Popen[bytes]") -> None:
@@ -247,8 +255,7 @@ def _exchange(
 ) -> Iterator[Results | Compiling]:
     assert process.stdin is not None
     assert process.stdout is not None
-    # Pickled twice: the worker's listening thread takes bytes, and so imports nothing.
-    pickle.dump(pickle.dumps(task), process.stdin)
+    pickle.dump(task, process.stdin)
     process.stdin.flush()
     while (message := pickle.load(process.stdout)) is not None:
         watch.stop()

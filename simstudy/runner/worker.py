@@ -3,21 +3,10 @@
 import logging
 import os
 import pickle
-import queue
 import signal
 import sys
-import threading
 from collections.abc import Callable
-from typing import IO, Any
-
-
-def _listen(channel: IO[bytes], tasks: "queue.SimpleQueue[bytes]") -> None:
-    """Pass tasks on. The channel closes when the driver dies, however it dies; then so do we."""
-    try:
-        while True:
-            tasks.put(pickle.load(channel))
-    finally:
-        os.killpg(0, signal.SIGKILL)
+from typing import Any
 
 
 class _Compiler(logging.Handler):
@@ -45,8 +34,6 @@ def main() -> None:
     # A plug-in's own processes must not hold them open, or nobody would notice our death.
     channels = inward.fileno(), outward.fileno()
     os.register_at_fork(after_in_child=lambda: [os.dup2(nothing, end) for end in channels])
-    tasks: queue.SimpleQueue[bytes] = queue.SimpleQueue()
-    threading.Thread(target=_listen, args=(inward, tasks), daemon=True).start()
 
     def send(message: Any) -> None:
         sys.stdout.flush()
@@ -62,9 +49,9 @@ def main() -> None:
     try:
         send(None)
         while True:
-            perform(pickle.loads(tasks.get()), bench, send)
+            perform(pickle.load(inward), bench, send)
             send(None)
-    except (BrokenPipeError, WornOut):
+    except (EOFError, BrokenPipeError, WornOut):
         os.killpg(0, signal.SIGKILL)
 
 

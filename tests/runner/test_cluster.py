@@ -117,20 +117,24 @@ def test_a_precision_gives_the_same_rows_on_dask(lab, remote):
 def test_a_fit_that_outlasts_every_dask_worker_fails_and_says_why(lab, remote, monkeypatch):
     monkeypatch.setattr("simstudy.runner.cluster.MOST_STARTS", 1)
 
-    def retire():  # as --lifetime does
-        lab.wait_for(lambda: any("hanging" in line for line in lab.remote_log()))
-        busy = [worker for worker, tasks in remote.client.processing().items() if tasks]
-        for worker in busy:
-            remote.client.run(
-                lambda dask_worker: dask_worker.loop.add_callback(
-                    dask_worker.close_gracefully, restart=True
-                ),
-                workers=[worker],
-            )
+    ended = threading.Event()
+
+    def retire(dask_worker):  # as --lifetime does
+        if dask_worker.state.executing:
+            dask_worker.loop.add_callback(dask_worker.close, nanny=False, executor_wait=False)
+
+    def keep_retiring():
+        seen = 0
+        while not ended.wait(0.5):
+            if seen < (seen := sum("hanging" in line for line in lab.remote_log())):
+                remote.client.run(retire, on_error="ignore")
 
     lab.config(methods={"name": "toys.py:Level", "fault": "hang"})
-    threading.Thread(target=retire, daemon=True).start()
-    lab.run("--scheduler", remote.address, jobs=None, status=1)
+    threading.Thread(target=keep_retiring, daemon=True).start()
+    try:
+        lab.run("--scheduler", remote.address, jobs=None, status=1)
+    finally:
+        ended.set()
     assert "give them a longer lifetime" in lab.table().message[0]
 
 

@@ -82,6 +82,14 @@ def test_ctrl_c_ends_a_fit_that_would_never_end_and_leaves_no_process(lab):
     assert "Interrupted" in process.stderr.read()
 
 
+def test_a_killed_driver_leaves_no_worker_even_in_a_fit_that_never_yields(lab):
+    lab.config(methods={"name": "toys.py:Level", "fault": "hang"})
+    process = start(lab)
+    worker = int(lab.wait_for(lambda: lab.log("hanging"))[0].split()[1])
+    process.kill()
+    lab.wait_for(lambda: lab.gone(worker), 30)
+
+
 def test_a_worker_killed_from_outside_spoils_no_row(lab):
     lab.run(output="whole", methods=TEAM)
     lab.forget()

@@ -1,5 +1,6 @@
 """Tiny targets and methods for the runner's tests. What they do is written to $TOY_LOG."""
 
+import ctypes
 import os
 import signal
 import sys
@@ -33,7 +34,7 @@ def misbehave(fault):
         os.kill(os.getpid(), signal.SIGSEGV)
     if fault == "hang":
         log("hanging", os.getpid())
-        sum(range(10**12))  # never releases the interpreter's lock
+        ctypes.PyDLL(None).sleep(10**4)  # never releases the interpreter's lock
     if fault == "parricide":
         os.kill(os.getppid(), signal.SIGKILL)
         time.sleep(60)
