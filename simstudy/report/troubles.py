@@ -1,6 +1,6 @@
 """What a reader must know before any result: missing, failed and warning fits, unsound risks."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 import pandas as pd
@@ -71,30 +71,31 @@ def _heavy_tails(analysis: Analysis) -> Iterator[Finding]:
     for risks in metrics:
         if not risks.heavy.any():
             continue
-        sound = [
-            other.metric.name
-            for other in metrics
-            if other.sign and np.isfinite(other.value[risks.heavy]).all()
-        ]
-        untried = [name for name in results.kind.robust_metrics if name not in results.metrics]
-        if not sound:
-            remedy = text.listing(untried, joint="or") or "a bounded loss of your own"
-            remedy = f"add {remedy} to the config's metrics"
-        elif analysis.metric.name in sound:
-            remedy = f"the {analysis.metric.label} is sound there"
-        else:
-            remedy = f"{sound[0]} is sound there, and --metric {sound[0]} leads with it"
         settings, methods = np.nonzero(risks.heavy)
         targets = list(dict.fromkeys(results.setting_keys[s][0] for s in settings))
         yield Finding(
             f"The {risks.metric.label} has too heavy a tail to be estimated in "
-            f"{text.share(len(settings), int(results.runs.sum()), 'case')}; {remedy}.",
+            f"{text.share(len(settings), int(results.runs.sum()), 'case')}; "
+            f"{_remedy(analysis, risks, metrics)}.",
             "A few test points rule the loss of "
             f"{text.listing([results.methods[m] for m in np.unique(methods)])} on "
             f"{text.listing(targets)}. Its mean may be infinite, and another seed would give "
             "quite another number, so the report gives no risk, winner, ratio or slope for it.",
             warning=True,
         )
+
+
+def _remedy(analysis: Analysis, risks: Risks, metrics: Sequence[Risks]) -> str:
+    results = analysis.results
+    sound = [x.metric for x in metrics if x.sign and np.isfinite(x.value[risks.heavy]).all()]
+    if analysis.metric in sound:
+        return f"the {analysis.metric.label} is sound there"
+    if sound:
+        return f"{sound[0].name} is sound there, and --metric {sound[0].name} leads with it"
+    if any(name in results.metrics for name in results.kind.robust_metrics):
+        return "even a robust loss needs a larger test_size there"
+    robust = text.listing(results.kind.robust_metrics, joint="or") or "a bounded loss of your own"
+    return f"add {robust} to the config's metrics"
 
 
 def tables(analysis: Analysis) -> Iterator[Exhibit]:

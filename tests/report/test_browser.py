@@ -3,10 +3,15 @@
 import json
 import os
 import select
+import shlex
 import shutil
 import subprocess
 
+import numpy as np
 import pytest
+from PIL import Image
+
+from simstudy.report import write
 
 CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")
 FLAGS = [
@@ -119,3 +124,43 @@ def test_a_heading_sorts_by_value_and_a_third_click_restores_the_order(browser, 
     sizes = [100, 200, 400, 800, 1600, 12800] * 2
 
     assert [browser.value(click) for _ in range(3)] == [sorted(sizes), sorted(sizes)[::-1], sizes]
+
+
+def command(browser):
+    assert browser.value("document.getElementById('rows').open")
+    return shlex.split(browser.value("document.querySelector('#rows code').textContent"))
+
+
+def test_a_failure_leads_to_its_replay_with_labels_as_text(browser, awkward, awkward_labels):
+    browser.open(awkward / "report.html", 360)
+
+    browser.value("document.querySelectorAll('#table-failures [data-row]')[1].click() || 0")
+
+    assert command(browser) == [
+        *("simstudy", "replay", ".", "--target", awkward_labels[0], "--dimension", "4"),
+        *("--sample-size", "100", "--replicate", "0", "--method", "NA"),
+    ]
+    assert "<img src=x>" in browser.value("document.querySelector('#rows tbody').textContent")
+    assert str(awkward) not in (awkward / "report.html").read_text("utf-8")
+
+
+def test_a_click_on_a_plotted_point_leads_to_its_row(browser, tmp_path, save, invent):
+    errors = invent({"-it's": (1, 0)}, ["T"], sizes=(200,), networks={"-it's": 30})
+    errors = errors.assign(test_error=1 + errors["network"] / 100, train_error=np.nan)
+    errors.loc[17, "test_error"] = 4
+    methods = [{"label": "-it's", "name": "mine.py:Net"}]
+    write(save(tmp_path, errors, facts=False, config={"methods": methods}))
+    pixels = np.asarray(Image.open(tmp_path / "figures/errors_T.png").convert("RGB"), int)
+    pixels[: len(pixels) // 8] = 0  # The legend.
+    y, x = np.argwhere(pixels[..., 1] - pixels[..., 0] > 80)[0] / pixels.shape[:2]
+    browser.open(tmp_path / "report.html", 1400)
+    box = browser.value(
+        "image = document.querySelector('#errors_T img'); image.scrollIntoView({block: 'center'});"
+        "image.getBoundingClientRect().toJSON()"
+    )
+    place = {"x": box["x"] + x * box["width"], "y": box["y"] + y * box["height"]}
+
+    for kind in ("mousePressed", "mouseReleased"):
+        browser.call("Input.dispatchMouseEvent", type=kind, button="left", clickCount=1, **place)
+
+    assert command(browser)[-4:] == ["--method=-it's", "--network", "17", "--trust-code"]

@@ -3,13 +3,16 @@
 from itertools import pairwise
 
 import numpy as np
+import pandas as pd
 import pytest
+from click.testing import CliRunner
 from matplotlib.cbook import boxplot_stats
 from matplotlib.collections import LineCollection, PolyCollection
 from matplotlib.colors import to_hex
 from numpy.testing import assert_allclose
 from scipy import stats
 
+from simstudy.cli import main
 from simstudy.report.analysis import Analysis
 from simstudy.report.figures import plan, sheet
 from simstudy.report.reading import Results
@@ -119,3 +122,63 @@ def test_a_large_study_says_what_its_figures_leave_out(draw, invent):
         "Figures show the first 2 of 5 pairs of target and dimension.",
         "Figures show the first 12 of 15 methods.",
     ]
+
+
+SWEPT = {"KDE(h=0.1)": (2, 0), "KDE(h=0.2)": (1, 0), "KDE(h=0.4)": (3, 0), "plain": (1.5, 0)}
+
+
+def test_a_sweep_is_drawn_against_its_option_in_place_of_boxes(draw, invent):
+    errors = invent(SWEPT, ["T(sd=0.5)", "T(sd=2)"], sizes=(200,), replicates=5)
+    errors["l1"] = errors["test_error"] / 10
+    risks = errors[errors["target"] == "T(sd=2)"].groupby("method")["l1"].mean()
+
+    figures, _ = draw(errors, metric="l1", metrics=["l1"], facts=False)
+
+    assert sorted(figures) == ["overall", "risk_T_by_h", "risk_T_by_sd"]
+    axes = figures["risk_T_by_h"].axes[1]
+    line, level, _ = axes.lines
+    assert (axes.get_title("left"), axes.get_xlabel(), axes.get_ylabel()) == (
+        "T, sd=2",
+        "h",
+        "L1 distance",
+    )
+    assert_allclose(line.get_xdata(), [0.1, 0.2, 0.4], rtol=0.02)
+    assert_allclose([*line.get_ydata(), level.get_ydata()[0]], risks)
+
+
+def test_plot_draws_a_cut_and_overwrites_only_its_own_file(tmp_path, save, invent):
+    save(tmp_path, invent(SWEPT, replicates=2), facts=False)
+    output = tmp_path / "cut.pdf"
+
+    def plot(*options):
+        return CliRunner().invoke(main, ["plot", str(tmp_path), "-o", str(output), *options])
+
+    assert plot("--x", "method.h", "--panels", "sample_size").exit_code == 0
+    first = output.read_bytes()
+    assert plot("--x", "sample_size").exit_code == 0
+    assert first.startswith(b"%PDF") and first != output.read_bytes()
+    assert "did you mean 'method.h'" in plot("--x", "method.j").output
+    output.write_bytes(first + b"a remark")
+    assert plot("--x", "sample_size").exit_code == 2
+    assert output.read_bytes().endswith(b"a remark")
+
+
+def test_estimates_are_curves_or_contours_at_the_truths_levels(draw, invent, tmp_path):
+    x = np.linspace(0, 1, 11)
+    u, v = (axis.ravel() for axis in np.meshgrid(x, x))
+    truth = pd.concat(
+        [
+            pd.DataFrame({"dimension": 1, "panel": "line", "x": x, "value": x**2}),
+            pd.DataFrame({"dimension": 2, "panel": "grid", "x": u, "y": v, "value": u}),
+        ]
+    ).assign(target="NBm")
+    fit = truth.assign(method="A", sample_size=200, replicate=0, value=truth["value"] + 0.1)
+    pd.concat([truth, fit]).to_csv(tmp_path / "estimates.csv", index=False)
+
+    figures, _ = draw(invent({"A": (1, 0)}, dimensions=(1, 2), sizes=(200,)), facts=False)
+
+    curves, surface = figures["estimates_NBm"].axes
+    assert_allclose([line.get_ydata() for line in curves.lines], [x**2, x**2 + 0.1])
+    for contours, shift in zip(surface.collections, (0, 0.1), strict=True):
+        places = [path.vertices[:, 0].mean() for path in contours.get_paths()]
+        assert_allclose(places, surface.collections[0].levels - shift)

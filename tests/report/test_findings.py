@@ -244,3 +244,76 @@ def test_the_terminal_table_fits_a_screen(tmp_path, save, invent, methods, targe
 )
 def test_a_standard_error_never_rounds_to_nothing(value, se, expected):
     assert text.with_error(value, se) == expected.replace("-", text.MINUS)
+
+
+def test_a_heavy_tailed_risk_is_no_number_and_has_no_winner_ratio_or_slope(study, invent):
+    errors = invent(replicates=10).assign(l1=lambda x: x["test_error"])
+    heavy = "metric == 'mse' and method == 'SD' and sample_size == 200"
+
+    analysis = study(errors, heavy=heavy)
+
+    assert table(analysis, "risks")[0]["SD"].text == "heavy tail"
+    assert bold(analysis) == [[], ["FD"]]
+    assert [row["Method"].text for row in table(analysis, "comparisons")] == ["KDE", "KDE", "SD"]
+    assert "SD" not in table(analysis, "slopes")[0]
+    assert [len(row.ratios) for row in analysis.standings] == [2, 1]
+    assert "in 1 of 6 cases; add l1 or hellinger to the config's metrics" in prose(analysis)
+    assert "--metric l1 leads with it" in prose(study(errors, heavy=heavy, metrics=["l1"]))
+    assert "a larger test_size" in prose(study(errors, heavy="method == 'SD'", metrics=["l1"]))
+
+
+def test_the_chosen_metric_and_reference_lead(study, invent):
+    errors = invent(replicates=10).assign(l1=lambda x: 1 / x["test_error"])
+    options = {"metrics": ["l1"], "config": {"report": {"metric": "l1", "reference": "KDE"}}}
+
+    analysis = study(errors, **options)
+
+    assert prose(analysis).startswith("SD has a lower L1 distance than KDE")
+    assert "squared" not in prose(analysis) and "constant" not in prose(analysis)
+    assert [bold(analysis, x)[0] for x in ("risks", "risks_mse")] == [["SD"], ["FD"]]
+    assert {row["Against"].text for row in table(analysis, "comparisons")} == {"KDE"}
+    assert prose(study(errors, "MSE", "fd", **options)).startswith("FD has the lowest mean squared")
+    with pytest.raises(ValueError, match="no method 'KD'; did you mean 'KDE'"):
+        study(errors, reference="KD")
+
+
+def test_where_higher_is_better_the_highest_wins(study, invent):
+    errors = invent(replicates=10).assign(accuracy=lambda x: x["test_error"] / 3)
+
+    analysis = study(errors, "accuracy", metrics=["accuracy"])
+
+    assert prose(analysis).startswith("SD has the highest accuracy")
+    assert bold(analysis) == [["SD"], ["SD"]]
+    assert [row.method for row in analysis.standings] == ["KDE", "FD"]
+
+
+def test_a_users_kind_has_its_parts_as_targets_and_no_lone_dimension(study, invent, spoiled):
+    errors = invent({"1": (1, 0), "2.0": (2, 0)}, dimensions=(1,), sizes=(50,), replicates=3)
+    errors = spoiled(errors, errors.index == 0).assign(warnings=["", "slow", "", "slow", "", ""])
+    errors = pd.concat([errors.assign(side="left"), errors[::2].assign(side="right")])
+
+    analysis = study(errors, kind="absent.py:Kind", part="side")
+
+    left, right = table(analysis, "risks")
+    assert list(left)[:4] == ["Target", "n", "1", "2.0"]
+    assert [x.text for x in (left["Target"], right["Target"], right["2.0"])] == [
+        "NBm: left",
+        "NBm: right",
+        "",
+    ]
+    assert "1 of 6 fits failed." in prose(analysis)
+    assert "2 of 6 fits gave a warning. By method: 2 of 3 for 2.0." in prose(analysis)
+    assert table(analysis, "warnings")[0]["Message"].text == "slow"
+
+
+def test_settings_may_differ_in_their_replicates(study, monkeypatch):
+    monkeypatch.setattr("simstudy.report.reading._BLOCK", 3)
+    errors = {("A", 100): [1, 2, 3, 6], ("B", 100): [3, 4, 5, 8]}
+    errors |= {("A", 200): [1, 2], ("B", 200): [2, 7]}
+    short = {"target": "T", "dimension": 4, "sample_size": 100, "precision": 0.36}
+
+    analysis = study(errors, imprecise=[short])
+
+    assert [row["Replicates"].value for row in table(analysis, "risks")] == [4, 2]
+    assert all_pairs(analysis)[["pairs", "difference"]].to_numpy().tolist() == [[4, 2], [2, 3]]
+    assert "T, d = 4, n = 100 (36%)" in prose(analysis)

@@ -3,7 +3,6 @@
 import shutil
 
 import pytest
-from scipy import stats
 
 import simstudy
 from simstudy.report import write
@@ -31,8 +30,8 @@ def test_a_real_study_is_reported_from_its_tables_alone(tmp_path):
     page = (clone / "report.html").read_text("utf-8")
     assert "Theory: kernel step" in page
     assert (clone / "figures/curves_copula.pdf").exists()
+    assert (clone / "figures/estimates_copula.pdf").exists()
     assert (clone / "tables/risks_kl.tex").exists()
     by_method = errors[errors["sample_size"] == 50].groupby("method")["test_error"]
-    test = stats.ttest_rel(by_method.get_group("boundary-kde"), by_method.get_group("KDE"))
-    low = read_table(clone / "tables/pairs.csv")["difference_low"][0]
-    assert low == pytest.approx(test.confidence_interval().low, rel=0.2)
+    difference = read_table(clone / "tables/pairs.csv")["difference"][0]
+    assert difference == pytest.approx(by_method.mean().diff().iloc[1], rel=1e-5)

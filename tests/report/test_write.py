@@ -6,6 +6,8 @@ import os
 import re
 import shutil
 import subprocess
+import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -61,6 +63,65 @@ def test_an_earlier_reports_files_go_and_the_users_stay(tmp_path, save, invent):
     assert not [x for x in after if re.search(r"_old|comparisons\.tex|pairs", x)]
 
 
+def test_an_edited_file_that_is_in_the_way_is_set_aside(tmp_path):
+    files.replace(tmp_path, "a", {"tables/risks.tex": b"old", "tables/slopes.tex": b"old"})
+    for name in ("risks", "overall"):
+        (tmp_path / f"tables/{name}.tex").write_text("mine")
+    new = {f"tables/{name}.tex": b"new" for name in ("risks", "slopes", "overall")}
+
+    aside = files.replace(tmp_path, "b", new)
+
+    assert contents(aside / "tables") == {"risks.tex": b"mine", "overall.tex": b"mine"}
+    assert set(contents(tmp_path / "tables").values()) == {b"new"}
+    assert files.replace(tmp_path, "c", new) is None
+
+
+SCRIPT = """
+import os, sys, threading, time
+from functools import partial
+from simstudy.report.crew import Crew
+from simstudy.report.figures.sheet import Sheet
+
+def figure(caption, mark=None):
+    sheet = Sheet(1, 1)
+    sheet.panel(0, 1).plot([1, 2])
+    if mark:
+        open(mark, "w").close()
+    return sheet.finish("", "", str(os.getpid()), caption)
+
+def work():
+    with Crew(1) as crew:
+        crew.start([partial(figure, "first", sys.argv[1]), partial(figure, "second")])
+        while not os.path.exists(sys.argv[1]):
+            time.sleep(0.05)
+        theirs, _ = plots = crew.finish()
+    with Crew(0) as crew:
+        crew.start([partial(figure, "alone")])
+        (ours,) = crew.finish()
+    same = theirs.pdf + theirs.png == ours.pdf + ours.png
+    print([plot.caption for plot in plots], theirs.title != ours.title, same)
+
+thread = threading.Thread(target=work)
+thread.start()
+thread.join()
+"""
+
+
+def test_a_helper_draws_the_same_bytes_for_a_thread_of_a_script_without_a_main_guard(tmp_path):
+    (tmp_path / "script.py").write_text(SCRIPT)
+    command = [sys.executable, tmp_path / "script.py", tmp_path / "mark"]
+
+    run = subprocess.run(command, capture_output=True, text=True, timeout=300)
+
+    assert run.stdout == "['first', 'second'] True True\n", run.stderr
+
+
+def test_a_folder_of_format_1_is_read_as_it_was():
+    folder = Path(__file__).parents[1] / "runner/data/format1"
+
+    assert "Mean squared error" in terminal_table(folder)
+
+
 def test_a_record_cannot_name_other_files_for_deletion(tmp_path):
     folder = tmp_path / "study"
     (folder / "figures").mkdir(parents=True)
@@ -102,6 +163,7 @@ def test_file_names_are_plain_and_distinct():
     assert len({stem.lower() for stem in stems.values()}) == len(labels)
     assert all(re.fullmatch("[A-Za-z0-9-]{1,50}", stem) for stem in stems.values())
     assert stems["C"] == "C"
+    assert files.short_stems(["T(a=-0.5)", "T(a=0.5)"], ["T -0.5", "T 0.5"]) == ["T-m0p5", "T-0p5"]
 
 
 def test_awkward_labels_stay_inside_the_folder(awkward):
