@@ -28,7 +28,7 @@ import numpy as np
 from numba.core import bytecode, caching, compiler, serialize, sigutils
 from numba.core.compiler_lock import global_compiler_lock
 
-from simstudy.plugins import places
+from simstudy.plugins import libraries
 
 PATIENCE = 180
 """Seconds to wait for another process's compiler, which may have been suspended."""
@@ -134,7 +134,7 @@ def _describe_definition(value: Any, names: tuple[str, ...], seen: list[Any]) ->
     namespace = value.__globals__ if is_function else vars(module)
     home, file = namespace.get("__name__", ""), namespace.get("__file__") or ""
     name = home, getattr(value, "__qualname__", "")
-    released = places.is_installed(file) and not file.startswith(places.SIMSTUDY)
+    released = libraries.is_installed(file) and not file.startswith(libraries.SIMSTUDY)
     if released or home in sys.builtin_module_names:
         return name, str(getattr(sys.modules.get(home.partition(".")[0]), "__version__", ""))
     if is_function:
@@ -148,7 +148,7 @@ def _describe_definition(value: Any, names: tuple[str, ...], seen: list[Any]) ->
     else:
         parts = [_named(vars(value), names)]
     # The text of the module stands for the overloads and data models that it registers.
-    source = "".join(linecache.getlines(file, namespace))
+    source = getattr(namespace.get("__loader__"), "text", "") or "".join(linecache.getlines(file))
     return name, _hash(source.encode()), _describe(parts, names, seen)
 
 

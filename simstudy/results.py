@@ -23,7 +23,7 @@ COLUMNS = {
         *(*SETTING, "method", "metric", "risk", "risk_se", "replicates_ok", "replicates"),
         *("networks_ok", "networks", "q25", "q50", "q75", "heavy_tail"),
     ],
-    "timings": [*FIT, "fit_seconds", "score_seconds", "machine"],
+    "timings": [*FIT, "fit_seconds", "score_seconds", "machine", "versions"],
     "baselines": [*PROBLEM, "baseline", "error"],
     "rates": [*PROBLEM, "label", "exponent"],
     "curves": [*PROBLEM, "curve", "x", "y"],
@@ -36,7 +36,7 @@ RESERVED = {*COLUMNS["errors"], *COLUMNS["timings"], "optimisation_error", "warn
 FORMULA = tuple("=+-@")
 """A spreadsheet runs a cell that starts with one of these."""
 TEXT_COLUMNS = (
-    *("target", "method", "status", "metric", "warnings", "message", "machine"),
+    *("target", "method", "status", "metric", "warnings", "message", "machine", "versions"),
     *("baseline", "label", "curve", "panel", "measure", "reference"),
 )
 

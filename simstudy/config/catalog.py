@@ -51,8 +51,8 @@ class Component:
 
     def installed_version(self) -> str:
         """The version of this code as this process finds it."""
-        if self.code:
-            return self.code.installed_version()
+        if self.code:  # what a plug-in has used is in the footprint of each result
+            return self.version
         return "" if self.role == "kind" else str(getattr(self.load(), "version", 0))
 
     def family(self) -> list["Component"]:

@@ -1,19 +1,20 @@
 """Where a class comes from: simstudy, an installed library, a user's file or a live session."""
 
-import hashlib
 import inspect
-import sys
+import os
+import re
 import traceback
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import reduce
-from importlib import import_module
+from importlib.util import decode_source
 from pathlib import Path
 from typing import Annotated, Any
 
 from pydantic import Field
 
 from simstudy.errors import ConfigError, suggest
-from simstudy.plugins import sources
+from simstudy.plugins import imports, libraries, usage
 
 
 @dataclass(frozen=True)
@@ -24,65 +25,45 @@ class Code:
     """An importable module or, with `files`, the path of one of them."""
     attribute: str
     version: str = ""
-    """Changes whenever the same options might give other numbers."""
+    """Stands in keys for the class: its place, or a live one's fingerprint, and its `version`."""
     folder: str = ""
     files: dict[str, str] = field(default_factory=dict)
     pickled: Annotated[bytes, Field(exclude=True)] = b""
     """A class from a notebook or script. It travels to the workers and is never stored."""
-
-    @property
-    def built_in(self) -> bool:
-        return not self.files and self.module.startswith("simstudy.")
 
     def load(self) -> Any:
         if self.pickled:
             from simstudy.plugins import live
 
             return live.unpack(self.pickled)
-        if self.files:
-            module = sources.import_text(self.folder, self.files, self.module)
-        else:
-            module = import_module(self.module)
+        module = imports.load(self.folder, self.module, self.files)
         try:
             return reduce(getattr, self.attribute.split("."), module)
         except AttributeError:
             hint = suggest(self.attribute, (n for n, v in vars(module).items() if callable(v)))
             raise ConfigError(f"{self.module} defines no '{self.attribute}'; {hint}") from None
 
-    def installed_version(self) -> str:
-        """The version of this code as this process finds it."""
-        if self.pickled:
-            return self.version
-        if self.files:
-            self.load()  # it may add to sys.path
-            elsewhere = sources.own_code(sources.outside_imports(self.files))
-            return sources.fingerprint(self.files, self.module, self.attribute) + elsewhere
-        own = getattr(self.load(), "version", 0)
-        if self.built_in:
-            return str(own)
-        stated = f"/{own}" if own and isinstance(own, int | str) else ""
-        return _library_version(self.load()) + stated
+    @property
+    def is_own(self) -> bool:
+        """Whether it is a user's, and no installed library's."""
+        return bool(self.files or self.pickled) or not libraries.is_released(self.module)
 
-
-def _library_version(loaded: Any) -> str:
-    """A released library has a version. Any other package is known by all of its source."""
-    top = sys.modules[loaded.__module__.partition(".")[0]]
-    origin = Path(getattr(top, "__file__", None) or ".")
-    if not sources.is_installed(origin):
-        return sources.own_code([top.__name__])
-    if hasattr(top, "__version__"):
-        return str(top.__version__)
-    paths = sources.python_files(top.__name__)
-    return hashlib.sha256(b"".join(path.read_bytes() for path in paths)).hexdigest()[:20]
+    @property
+    def importer(self) -> usage.Package:
+        return imports.entry(self.folder, self.module)
 
 
 def locate(reference: Any, base: Path) -> Code:
     """Find `file.py:Name`, `package.module:Name` or a class itself. This runs the user's module."""
     try:
+        imports.refresh()
         code = _parse(reference, base) if isinstance(reference, str) else _live(reference)
-        if not callable(code.load()):
+        if not callable(loaded := code.load()):
             raise ConfigError(f"'{code.attribute}' is not a class")
-        return replace(code, version=code.installed_version())
+        way = os.path.relpath(code.folder, base.resolve()) if code.folder else ""
+        version = code.version or usage.text_digest(f"{way}/{code.module}:{code.attribute}")[:12]
+        stated = getattr(loaded, "version", None)
+        return replace(code, version=version + f"/{stated}" * isinstance(stated, int | str))
     except ConfigError:
         raise
     except (Exception, SystemExit) as error:
@@ -98,12 +79,42 @@ def _parse(reference: str, base: Path) -> Code:
         if not path.is_file():
             raise ConfigError(f"there is no file {base / module} (paths start at the config)")
         folder, main = path.parent, path.name
-    elif sources.is_local(base.resolve(), module.partition(".")[0]):
+    elif _is_beside(base.resolve(), module.partition(".")[0]):
         folder, stem = base.resolve(), module.replace(".", "/")
         main = f"{stem}.py" if (folder / f"{stem}.py").is_file() else f"{stem}/__init__.py"
     else:
         return Code(module, attribute)
-    return Code(main, attribute, folder=str(folder), files=sources.gather(folder, main))
+    return Code(main, attribute, folder=str(folder), files=_gather(folder, main))
+
+
+def _is_beside(folder: Path, name: str) -> bool:
+    """Whether `import name` means a file or a package in `folder`."""
+    if not ((folder / f"{name}.py").is_file() or (folder / name).is_dir()):
+        return False
+    found = imports.resolve(name, [str(folder)])
+    return found is not None and found[0] == str(folder)
+
+
+def _gather(folder: Path, main: str) -> dict[str, str]:
+    """Read `main`, and the modules and packages beside it that are named where it imports.
+
+    This decides only what travels with a task. Any other module is read from the worker's disk.
+    """
+    files = {main: decode_source((folder / main).read_bytes())}
+    waiting, seen = {main.partition("/")[0], *_imported_words(files[main])}, set[str]()
+    while waiting := waiting - seen:
+        seen.add(name := waiting.pop())
+        if _is_beside(folder, name):
+            for path in [*folder.glob(f"{name}.py"), *(folder / name).rglob("*.py")]:
+                with suppress(OSError, SyntaxError, ValueError):  # an import of it will say so
+                    text = files[str(path.relative_to(folder))] = decode_source(path.read_bytes())
+                    waiting |= _imported_words(text)
+    return dict(sorted(files.items()))
+
+
+def _imported_words(text: str) -> set[str]:
+    clauses = re.findall(r"from +(\w+)[\w.]* +import|import(?:_module|__)?\b([^#\n]*)", text)
+    return set(re.findall(r"\w+", " ".join(map("".join, clauses))))
 
 
 def _live(loaded: Any) -> Code:
@@ -122,7 +133,7 @@ def describe(error: BaseException) -> str:
     places = [
         f" ({Path(frame.f_code.co_filename).name}, line {line})"
         for frame, line in frames
-        if isinstance(frame.f_globals.get("__loader__"), sources.TextLoader)
+        if isinstance(frame.f_globals.get("__loader__"), imports.TextLoader)
     ]
     text = " ".join(str(error).split())[:500]
     return f"{type(error).__name__}{': ' if text else ''}{text}{places[-1] if places else ''}"

@@ -1,7 +1,6 @@
 """Keeps the faults of users' code its own: writes to arrays, and draws outside its stream."""
 
 import inspect
-import random
 from functools import lru_cache
 from operator import methodcaller
 from typing import Any
@@ -9,17 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.random import Generator
 
-
-def seed_globals(entropy: bytes) -> None:
-    """Seed the global generators, so that code which draws from them still repeats exactly."""
-    np.random.seed(np.frombuffer(entropy, "<u4"))  # noqa: NPY002
-    random.seed(entropy)
-
-
-def global_state() -> Any:
-    """Changes whenever a generator that `seed_globals` seeds is used."""
-    _, words, *rest = np.random.get_state()  # noqa: NPY002
-    return np.asarray(words).tobytes(), rest, random.getstate()
+from simstudy.plugins import generators
 
 
 class _Guarded:
@@ -37,7 +26,7 @@ class _Guarded:
 
 def _isolate(value: Any) -> Any:
     if isinstance(value, Generator):
-        seed_globals(value.bytes(16))
+        generators.seed(value.bytes(16))
     return value.copy() if isinstance(value, np.ndarray) else value
 
 
@@ -56,7 +45,7 @@ def guarded(inner: Any) -> Any:
     """Wrap a user's target or estimate.
 
     It gets copies of arrays, and so cannot alter the test points. When it is handed a stream, the
-    global generators are seeded from that stream.
+    generators that it was not handed are seeded from that stream.
     """
     cls: type = type(inner)
     return _guard_for(cls)(inner)

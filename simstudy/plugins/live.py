@@ -4,13 +4,14 @@ import hashlib
 import inspect
 import io
 import pickle
+from functools import cache
 from types import CodeType
 from typing import Any
 from weakref import WeakValueDictionary
 
 import cloudpickle
 
-from simstudy.plugins import sources
+from simstudy.plugins import generators
 
 _BOOKKEEPING = {"__dict__", "__weakref__", "_abc_impl", "__firstlineno__", "__slotnames__"}
 # Python and pydantic make these when they first need them, so they come and go.
@@ -29,15 +30,21 @@ def pack(definition: Any) -> bytes:
 
 def unpack(packed: bytes) -> Any:
     """In the process that packed a class, unpickling would freeze the globals that it sees."""
-    return _originals[packed] if packed in _originals else pickle.loads(packed)
+    return _originals[packed] if packed in _originals else _rebuilt(packed)
+
+
+@cache
+def _rebuilt(packed: bytes) -> Any:
+    definition = pickle.loads(packed)
+    generators.adopt(packed, definition.__name__, definition)
+    return definition
 
 
 def fingerprint(definition: Any) -> str:
     """Hash the code and the values that a definition refers to, alike in every session."""
     stream = io.BytesIO()
-    pickler = _SteadyPickler(stream)
-    pickler.dump(definition)
-    return hashlib.sha256(stream.getvalue()).hexdigest()[:20] + sources.own_code(pickler.modules)
+    _SteadyPickler(stream).dump(definition)
+    return hashlib.sha256(stream.getvalue()).hexdigest()[:20]
 
 
 def is_live(definition: Any) -> bool:
@@ -49,8 +56,6 @@ class _SteadyPickler(cloudpickle.Pickler):
 
     def __init__(self, stream: io.BytesIO) -> None:
         super().__init__(stream)
-        self.modules: set[str] = set()
-        """Those that the pickle names, and does not hold."""
         self._classes: list[type] = []
 
     def persistent_id(self, value: Any) -> Any:
@@ -62,14 +67,7 @@ class _SteadyPickler(cloudpickle.Pickler):
             return sorted(value, key=repr)
         if type(value).__module__.startswith("numba.") and hasattr(value, "py_func"):
             return value.py_func, value.targetoptions, value.locals
-        if inspect.ismodule(value):
-            self.modules.add(value.__name__)
-        elif inspect.isclass(value) or inspect.isfunction(value):
-            if not is_live(value):
-                self.modules.add(str(value.__module__))
-            elif inspect.isclass(value):
-                return self._class(value)
-        return None
+        return self._class(value) if inspect.isclass(value) and is_live(value) else None
 
     def _class(self, cls: type) -> Any:
         if cls in self._classes:

@@ -125,7 +125,7 @@ class Backlog:
         for setting in self.plan.settings:
             self._add_setting(setting, 0)
         self._to_portray = [cell for cell in self.plan.cells if cell in self.plan.portrayed]
-        self._add_portraits()
+        self.add_portraits()
         self.order(slots)
 
     @property
@@ -195,10 +195,10 @@ class Backlog:
                 units, paces = np.array([[0, NO_MEMBER]]), [self._paces["facts",]] * 3
                 self._enter(Job("facts", cell.problem, None, units, cost, True, paces, 1))
 
-    def _add_portraits(self) -> None:
-        """Once all rows are there, each method's fit of median loss is known."""
+    def add_portraits(self) -> bool:
+        """Once all rows are there, each method's median fit is known. True if that makes work."""
         if self.jobs or self._mine is not None:
-            return
+            return False
         ledger, cells, self._to_portray = self.ledger, self._to_portray, []
         for cell in {cell.score_key: cell for cell in cells}.values():
             drawable = ledger.portrait(self.plan.problems[cell.problem].portrait_key)
@@ -211,6 +211,7 @@ class Backlog:
                 self._enter(
                     Job(stage, cell.problem, cell, np.array([unit]), cost, True, paces, 1, True)
                 )
+        return bool(self.jobs)
 
     def _claim(self, key: str, wanted: Array, start: int) -> Array:
         """Leave out what another job has, and note the rest."""
@@ -350,4 +351,3 @@ class Backlog:
             for setting, reach in list(self.reach.items()):
                 if self._twin_setting(self.plan.settings[setting][0]) == twin:
                     self._add_setting(setting, reach.replicates)
-        self._add_portraits()

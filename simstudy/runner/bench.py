@@ -5,8 +5,8 @@ from typing import Any, NamedTuple
 
 from simstudy.config import catalog
 from simstudy.config.catalog import Component
-from simstudy.contracts import Kind, Sample, Scorer
-from simstudy.plugins import guards
+from simstudy.contracts import Calibrator, Kind, Sample, Scorer
+from simstudy.plugins import generators
 from simstudy.runner import seeds
 from simstudy.runner.plan import Problem, Scoring
 from simstudy.runner.store import Values
@@ -31,6 +31,7 @@ class Bench:
 
     def __init__(self) -> None:
         self.calibrations: dict[str, Values] = {}
+        self.witnesses: dict[tuple[Any, ...], int | None] = {}
         self.met: set[str] = set()
         """The names of the methods that it has run."""
         self.used = False
@@ -59,10 +60,12 @@ class Bench:
             kind = self.load(scoring.kind)
             self.load(problem.component)
             truth = catalog.build(problem.component, kind, problem.dimension, guard=True)
+            if not problem.component.built_in:
+                generators.adopt(id(truth), "truth", truth)
             built = Built(kind(truth, problem.dimension, **scoring.settings), truth)
         self._targets[problem.facts_key] = built
         if len(self._targets) > KEPT_TARGETS:
-            del self._targets[next(iter(self._targets))]
+            generators.release(id(self._targets.pop(next(iter(self._targets))).truth))
         return built
 
     def scorer(self, target: Kind, problem: Problem, scoring: Scoring, *own: int) -> Scorer:
@@ -87,8 +90,18 @@ class Bench:
 def draw(target: Kind, problem: Problem, size: int, replicate: int) -> Sample:
     """The one sample that all methods get on a replicate."""
     if not (target.test_size or problem.component.built_in):  # otherwise its guard does this
-        guards.seed_globals(seeds.entropy(problem.root, "global", "sample", size, replicate))
+        generators.seed(seeds.entropy(problem.root, "global", "sample", size, replicate))
     return target.draw(size, seeds.sample_stream(problem.root, size, replicate))
+
+
+def calibration_samples(
+    target: Kind, problem: Problem, calibrator: Calibrator, own: tuple[int, ...]
+) -> list[Sample]:
+    purpose = "calibration", calibrator.size
+    return [
+        target.draw(calibrator.size, seeds.stream(problem.root, *purpose, index, *own))
+        for index in range(calibrator.samples)
+    ]
 
 
 def _scorer_stream(root: str, own: tuple[int, ...], purpose: str, block: int) -> Any:
@@ -98,4 +111,4 @@ def _scorer_stream(root: str, own: tuple[int, ...], purpose: str, block: int) ->
 def _settle(component: Component) -> None:
     """A plug-in may draw its parameters on import or in `__init__`; all workers must draw alike."""
     if not component.built_in:
-        guards.seed_globals(bytes(16))
+        generators.settle()

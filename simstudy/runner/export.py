@@ -21,6 +21,7 @@ from simstudy.runner.outputs import require_plan
 from simstudy.runner.plan import Cell, Plan
 from simstudy.runner.source import require_trust
 from simstudy.runner.store import decode_state
+from simstudy.runner.survey import changed_since
 
 
 @dataclass(frozen=True)
@@ -82,6 +83,8 @@ class Export:
                 raise InputError(f"{error}, so it would draw other samples") from None
             for replicate in (r for r in self.replicates if r < self.counts[cell]):
                 columns = _columns(draw(target, problem, cell.sample_size, replicate))
+                if changed := changed_since(self.ledger.judge, problem.component):
+                    raise InputError(f"{changed} changed, so it would draw other samples")
                 with (path := self._path(cell, replicate, "sample.csv")).open("w") as file:
                     csv.writer(file, lineterminator="\n").writerows(zip_longest(*columns))
                 yield path

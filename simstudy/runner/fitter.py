@@ -5,6 +5,7 @@ import math
 import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from itertools import groupby
 from time import monotonic, process_time
 from typing import Any, NamedTuple
@@ -13,15 +14,15 @@ import numpy as np
 
 from simstudy.config import catalog
 from simstudy.contracts import Columns, Kind, Sample, Scalar
-from simstudy.plugins import guards
+from simstudy.plugins import generators, guards
 from simstudy.plugins.code import describe
 from simstudy.results import FORMULA, LOSS, RESERVED
-from simstudy.runner import seeds
-from simstudy.runner.bench import Bench, draw
+from simstudy.runner import evidence, seeds
+from simstudy.runner.bench import Bench, calibration_samples, draw
 from simstudy.runner.notices import Notices
 from simstudy.runner.plan import NO_MEMBER
 from simstudy.runner.store import Record, Values, decode_state, encode_state, runs_of
-from simstudy.runner.tasks import SEND_EVERY, Outbox, Send, Task, Unit, unfinished
+from simstudy.runner.tasks import SEND_EVERY, Outbox, Results, Send, Task, Unit, unfinished
 
 FAULTS = (Exception, SystemExit)
 """What a plug-in may raise without harm to its worker."""
@@ -49,11 +50,14 @@ class Fitted(NamedTuple):
 def perform(task: Task, bench: Bench, send: Send) -> None:
     """Send a record about each unit, whatever goes wrong short of the worker's end."""
     name = task.method.name if task.method else ""
-    outbox = Outbox(task, send, cold=name not in bench.met)
+    outbox = Outbox(task, send, name not in bench.met, partial(evidence.used, task))
     bench.met.add(name)
     try:
         if task.stage == "facts":
             outbox.records.append(Record(task.key, _facts(task, bench, outbox)))
+        elif task.stage == "vet":
+            values = {"fickle": evidence.fickle(task.vetted, task.scoring)}
+            send(Results([Record(task.key, values | {"units": runs_of(task.units)})]))
         else:
             Fitter(task, bench, outbox).run()
     except FAULTS as error:
@@ -115,6 +119,8 @@ class Fitter:
         self.foreign = not task.method.built_in
         self.storable = hasattr(self.method, "dump") and hasattr(self.method, "restore")
         self.taken = {*RESERVED, *self.target.columns, self.target.part} - {"train_error"}
+        wanted = task.stage == "witness" or evidence.Witness.is_of_use(task)
+        self.witness = evidence.Witness(task, bench, self.method) if wanted else None
         self.notices = Notices()
         self.hurried = False
         """While true, nothing is seeded or sent, and a fit's time leaves out other programs."""
@@ -123,13 +129,22 @@ class Fitter:
 
     def run(self) -> None:
         with self.notices:
-            if self.task.stage != "fit":
+            if self.task.stage == "witness":
+                self._testify()
+            elif self.task.stage != "fit":
                 self._settle(self._from_states())
             elif self.cell.members:
                 for _, units in groupby(map(tuple, self.task.units.tolist()), lambda u: u[0]):
                     self._settle(self._members(list(units)))
             else:
                 self._in_chunks()
+
+    def _testify(self) -> None:
+        witness, replicates = self.witness, self.task.units[:, 0].tolist()
+        assert witness is not None
+        digests = [[r, witness.of_fit(r) or 0, witness.of_score(r) or 0] for r in replicates]
+        values = {"units": runs_of(self.task.units), "digests": digests}
+        self.outbox.records.append(Record(self.task.key, values))
 
     def _in_chunks(self) -> None:
         """Fit in chunks that grow to fill a message. Quick ones are first tried in a hurry."""
@@ -155,21 +170,24 @@ class Fitter:
     def _hurry(self, replicates: list[int]) -> bool:
         """Fit without seeding the global generators. If one of them was used, keep nothing."""
         self.outbox.flush()
-        guards.seed_globals(seeds.entropy(self.root, "unused"))
-        before = guards.global_state()
+        generators.seed(seeds.entropy(self.root, "unused"))
+        before = generators.state()
         self.hurried, self.clock = True, process_time
         try:
             self._settle(self._plain(replicates))
         finally:
             self.hurried, self.clock = False, _cpu_seconds
-            if not (sound := guards.global_state() == before):
+            if not (sound := generators.state() == before):
                 self.outbox.discard()
         return sound
 
     def sample(self, unit: Unit) -> Sample:
         """Drawn anew for each use, so that a method may write to it."""
         self.outbox.step(unit, timed=False)
-        return draw(self.target, self.task.problem, self.size, unit[0])
+        sample = draw(self.target, self.task.problem, self.size, unit[0])
+        if self.witness:
+            self.witness.of_fit(unit[0], sample)
+        return sample
 
     def _purpose(self, unit: Unit) -> tuple[Any, ...]:
         return self.size, unit[0], self.name, None if unit[1] == NO_MEMBER else unit[1]
@@ -180,7 +198,7 @@ class Fitter:
             # Without test points, scoring calls nothing of the estimate's.
             foreign = self.foreign and (stage != "score" or self.guarded)
             if foreign or self.metrics or not self.task.scoring.kind.built_in:
-                guards.seed_globals(seeds.entropy(self.root, "global", stage, *self._purpose(unit)))
+                generators.seed(seeds.entropy(self.root, "global", stage, *self._purpose(unit)))
         if stage == "fit":
             self.notices.listen()
         self.started = self.clock()
@@ -209,13 +227,9 @@ class Fitter:
 
     def _calibrate(self, unit: Unit) -> Values:
         calibrator, own = self._method(None).calibrator(), self.task.scoring.own(self.size, unit[0])
-        size = calibrator.size
         self.outbox.step(unit, timed=False)
-        samples = [
-            self.target.draw(size, seeds.stream(self.root, "calibration", size, index, *own))
-            for index in range(calibrator.samples)
-        ]
-        guards.seed_globals(seeds.entropy(self.root, "calibration", *own))
+        samples = calibration_samples(self.target, self.task.problem, calibrator, own)
+        generators.seed(seeds.entropy(self.root, "calibration", *own))
         self.outbox.step(unit)
         return scalars(calibrator(samples))
 
@@ -330,6 +344,8 @@ class Fitter:
             raise ValueError("a member's diagnostics must hold a finite `train_error`")
         if self.storable and self.task.stage == "fit" and (state := self.method.dump(estimate)):
             values = {"units": runs_of([unit]), "columns": columns, "fit_seconds": seconds}
+            if self.witness and (digest := self.witness.of_fit(unit[0])):
+                values["witness"] = digest
             self.outbox.records.append(Record(self.cell.state_key, values, encode_state(state)))
         return Fitted(unit, estimate, columns, seconds)
 
@@ -342,6 +358,8 @@ class Fitter:
         task, first = self.task, batch[0].unit
         estimates = [fit.estimate for fit in batch]
         if task.key == self.cell.portrait_key:
+            if self.witness:
+                self.outbox.witnesses[first[0]] = self.witness.of_score(first[0])
             self._portray(batch[0])
             return
         try:
@@ -352,6 +370,9 @@ class Fitter:
                 if task.timeout:
                     self.outbox.step(first, timed=False)
                     scorer.prepare()
+                # A user's metric is handed the truth itself, of which no digest shows all.
+                if self.witness and not self.metrics:
+                    self.outbox.witnesses[first[0]] = self.witness.of_score(first[0])
             self._begin(first, "score")
             scores: Sequence[Any] = scorer.score(estimates)
         except FAULTS as error:
@@ -372,6 +393,8 @@ class Fitter:
     def _portray(self, fit: Fitted) -> None:
         self._begin(fit.unit, "portrait")
         portrait = _portrait(self.target, _shielded(fit.estimate), self.cell.portrait_key, fit.unit)
+        if digest := self.outbox.witnesses.get(fit.unit[0]):
+            portrait.values["witness"] = digest
         self.outbox.records.append(portrait)
 
     def _row(self, fit: Fitted, score: Columns) -> Columns:

@@ -22,6 +22,7 @@ from simstudy.report import files as report_files
 from simstudy.report import write as write_report
 from simstudy.results import COLUMNS, FORMAT, SETTING
 from simstudy.runner import format1, resources, source
+from simstudy.runner.footprints import Judge
 from simstudy.runner.ledger import Ledger
 from simstudy.runner.plan import Plan
 from simstudy.runner.store import Store
@@ -41,9 +42,11 @@ class Folder:
         self._private = path / "store"
         self._lock = self._private / "simstudy.lock"
         self._plan = self._private / "plan.json"
+        self._old_plan = self._private / "plan-of-format-1.json"
         self._marker = self._private / "format.json"
         self._receipt = self._private / "tables.json"
         self.packs = self._private / "packs"
+        self._damaged = False
 
     def is_ours(self) -> bool:
         """Whether simstudy made this folder. One of a newer format is refused."""
@@ -78,17 +81,24 @@ class Folder:
         except OSError as error:
             raise InputError(f"{self.path} cannot be used: {error.strerror}; {remedy}") from None
 
-    def stored_plan(self) -> Plan | None:
+    def plan_of_format_1(self) -> Plan | None:
+        """It has the source of the plug-ins that made the estimates of that format."""
+        plan = self.stored_plan(self._old_plan if self._old_plan.exists() else None)
+        return plan if plan and plan.format == 1 else None
+
+    def stored_plan(self, path: Path | None = None) -> Plan | None:
         """The plan of the latest run; None if there is no store, as in a fresh clone."""
         try:
-            plan = json.loads(self._plan.read_bytes())
+            plan = json.loads((path or self._plan).read_bytes())
             return TypeAdapter(Plan).validate_python(
                 plan if "format" in plan else format1.plan(plan)
             )
         except (FileNotFoundError, NotADirectoryError):
             return None
         except (ValueError, LookupError, TypeError):
-            self.warn(f"{self._plan} is damaged; a run of the study writes it again.")
+            if not (path or self._damaged):
+                self.warn(f"{self._plan} is damaged; a run of the study writes it again.")
+            self._damaged = True
             return None
 
     def open_store(self) -> Store:
@@ -98,20 +108,24 @@ class Folder:
         return store
 
     @contextmanager
-    def claim(self, plan: Plan) -> Iterator[Store]:
+    def claim(self, plan: Plan, store: Store) -> Iterator[None]:
         """Hold the folder for one study. Other runs of the same study, such as shards, may join."""
         with self._held() as lock:
-            alone = _try_lock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            if alone:
-                store = self.open_store()
+            if alone := _try_lock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB):
                 self._install(plan, store)
             _try_lock(lock, fcntl.LOCK_SH)
+            store.refresh()
             if _read_json(self._marker).get("study") != plan.identity:
                 raise InputError(
                     f"{self.path} is in use by a run of another config; "
                     "wait for it to end, or choose another folder with --output"
                 )
-            yield store if alone else self.open_store()
+            if not alone and (changed := _changes(self.stored_plan(), plan, store)):
+                raise InputError(
+                    f"{self.path} is in use by a run that began before {changed} changed; "
+                    "stop it, or choose another folder with --output"
+                )
+            yield
 
     @contextmanager
     def visit(self) -> Iterator[None]:
@@ -129,7 +143,11 @@ class Folder:
             raise InputError(f"{self.path} cannot be written: {error.strerror}") from None
 
     def _install(self, plan: Plan, store: Store) -> None:
-        if _read_json(self._marker).get("study") != plan.identity:
+        store.refresh()
+        old = self.stored_plan()
+        if old and old.format < plan.format:
+            _update(self._old_plan, self._plan.read_bytes())
+        if _read_json(self._marker).get("study") != plan.identity or _changes(old, plan, store):
             self.retire(store)
         elif not self._can_rebuild(store):
             self._set_aside(self._results())
@@ -227,9 +245,10 @@ class Folder:
             if ledger.plan.format == FORMAT:
                 lines = (f"{digest}  {name}\n".encode() for name, digest in sorted(sums.items()))
                 self._write(CHECKSUMS, lines)
-            if ledger.plan.precision:
                 study = _read_json(self.path / "study.json") or _description(ledger.plan)
-                study["imprecise"] = list(_imprecise(ledger))
+                study["environments"] = ledger.judge.environments()
+                if ledger.plan.precision:
+                    study["imprecise"] = list(_imprecise(ledger))
                 _update(self.path / "study.json", _json(study))
             if report:
                 write_report(self.path, jobs=jobs, warn=self.warn, **lead)
@@ -254,6 +273,10 @@ class Folder:
 
 def _is_inside(name: str) -> bool:
     return not Path(name).is_absolute() and ".." not in Path(name).parts
+
+
+def _changes(old: Plan | None, new: Plan, store: Store) -> str:
+    return Judge(old, store).conflicts(Judge(new, store)) if old else ""
 
 
 def _imprecise(ledger: Ledger) -> Iterator[dict[str, Any]]:

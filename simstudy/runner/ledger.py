@@ -9,6 +9,7 @@ import numpy as np
 
 from simstudy.contracts import Array, select
 from simstudy.results import LOSS
+from simstudy.runner.footprints import Judge
 from simstudy.runner.plan import NO_MEMBER, Cell, Plan, Problem
 from simstudy.runner.store import (
     Store,
@@ -87,12 +88,12 @@ class Reach(NamedTuple):
 
 
 class Ledger:
-    def __init__(self, plan: Plan, store: Store) -> None:
-        self.plan, self.store = plan, store
+    def __init__(self, plan: Plan, store: Store, overlooked: Collection[str] = ()) -> None:
+        self.plan, self.store, self.judge = plan, store, Judge(plan, store, overlooked)
 
     def records(self, key: str) -> list[Stored]:
         """The records under a key that count for this plan."""
-        return self.store.records(key)
+        return self.judge.records(key)
 
     def _success(self, key: str) -> Values | None:
         return next((r.values for r in self.records(key) if succeeded(r.values)), None)
@@ -187,7 +188,8 @@ class Ledger:
             free &= True if combining is None else combining[lines]
             used, place = used[free], (lines[free], rows[free])
             status[place] = OK if succeeded(values) else FAILED
-            constants = {"message": values.get("failure"), "machine": values.get("machine")}
+            constants = {name: values.get(name) for name in ("machine", "versions")}
+            constants["message"] = values.get("failure")
             for name, text in constants.items():
                 if text is not None and (names is None or name in names):
                     _put(fits, name, place, np.array(text, object))

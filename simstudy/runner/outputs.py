@@ -3,6 +3,8 @@
 import shutil
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from itertools import combinations
 from pathlib import Path
 from typing import Any
 
@@ -12,9 +14,11 @@ from simstudy.errors import InputError
 from simstudy.report import write as write_report
 from simstudy.results import FIT, STATUSES, read_table
 from simstudy.runner.folder import Folder
+from simstudy.runner.footprints import Judge
 from simstudy.runner.ledger import Ledger
 from simstudy.runner.plan import Plan
 from simstudy.runner.progress import counted
+from simstudy.runner.store import Store
 
 MOST_MESSAGES = 10
 
@@ -125,7 +129,9 @@ def merge(output: Folder, sources: Sequence[Folder], with_report: bool) -> Count
                 f"{first} and {path} hold different studies (they differ in "
                 f"{', '.join(differing) or 'their code'}); only shards of one study can be merged"
             )
-    with output.claim(plan) as store:
+    folders = {folder.path: folder for folder in (*sources, output)}
+    plan = _agreed(plan, {path: Judge(plans[path], Store(folders[path].packs)) for path in plans})
+    with output.claim(plan, store := output.open_store()):
         for source in sources:
             store.absorb(source.packs)
         for path in store.damaged:
@@ -135,3 +141,15 @@ def merge(output: Folder, sources: Sequence[Folder], with_report: bool) -> Count
         if own is None and (first / "study.json").exists():
             shutil.copyfile(first / "study.json", output.path / "study.json")
         return output.publish(Ledger(plan, store), with_report)
+
+
+def _agreed(plan: Plan, judges: dict[Path, Judge]) -> Plan:
+    """The plan with all the code and data that the shards saw, if they saw the same."""
+    for (first, one), (second, other) in combinations(judges.items(), 2):
+        if differing := one.conflicts(other):
+            raise InputError(
+                f"{first} and {second} were run with different versions of {differing}; "
+                "run each again with the same, which fits only what has changed"
+            )
+    seen = {item: then for judge in judges.values() for item, then in judge.seen.items()}
+    return replace(plan, seen=replace(plan.seen, digests=seen))

@@ -1,7 +1,7 @@
 """The plan: every fit of a study with its keys and its cost, as data that needs no code to read."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
@@ -116,6 +116,18 @@ class Cell:
 
 
 @dataclass(frozen=True)
+class Seen:
+    """The code and data that a run found at its start. Stored work is judged against it."""
+
+    base: str = ""
+    """The config's folder."""
+    digests: dict[str, str] = field(default_factory=dict)
+    """Of what the plug-ins used on loading, and of all that differs from some footprint."""
+    run: str = "none"
+    """Marks what counts for this run only, such as the work of a machine with other libraries."""
+
+
+@dataclass(frozen=True)
 class Plan:
     config: dict[str, Any]
     """The resolved config, as study.json shows it."""
@@ -125,6 +137,7 @@ class Plan:
     problems: list[Problem]
     methods: dict[str, Component]
     cells: list[Cell]
+    seen: Seen = field(default_factory=Seen)
     format: int = FORMAT
     """That of the simstudy which made it."""
 

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from contextlib import suppress
+from contextlib import closing, suppress
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -13,13 +13,16 @@ from typing import Any
 from simstudy.config.resolve import Source, Study, load_study
 from simstudy.errors import InputError
 from simstudy.runner import resources, source
+from simstudy.runner.adoption import adoptions
 from simstudy.runner.backlog import Backlog, Job, Shard
 from simstudy.runner.folder import Folder
+from simstudy.runner.freshness import Freshness
 from simstudy.runner.ledger import Ledger
 from simstudy.runner.planner import make_plan
-from simstudy.runner.pool import LocalPool, Pool
+from simstudy.runner.pool import LocalPool, Pool, WorkerError
 from simstudy.runner.progress import Progress, counted, duration, precision_reached, time_left
-from simstudy.runner.store import Record, count_of, succeeded
+from simstudy.runner.store import Record, Store, count_of, succeeded
+from simstudy.runner.survey import Survey
 from simstudy.runner.tasks import Compiling, Results, Task
 
 WRITE_EVERY = 0.5  # seconds: the most that a kill can lose, and the least between two packs
@@ -68,8 +71,13 @@ class Run:
 
     def preview(self) -> str:
         """What is stored, what is left, and roughly how long that will take."""
-        backlog = Backlog(Ledger(self.plan, self.folder.open_store()), self.placement.shard)
-        lines = [self._heading(backlog)]
+        survey, store, adopted = self._survey()
+        store.remember(adopted)
+        ledger = Ledger(survey.plan, store)
+        with closing(LocalPool(1)) as pool:
+            reasons = Freshness(ledger, survey, self.progress, pool).preview()
+        backlog = Backlog(ledger, self.placement.shard)
+        lines = [*reasons, self._heading(backlog)]
         if reached := precision_reached(backlog):
             lines.append(f"So far: {reached}. The fits below should be enough.")
         elif self.plan.precision:
@@ -100,23 +108,40 @@ class Run:
         """Do the work, and give the number of failures."""
         cluster = self._connect()
         try:
-            with self.folder.claim(self.plan) as store:
-                return self._execute(Ledger(self.plan, store), cluster, report)
+            survey, store, adopted = self._survey()
+            with self.folder.claim(survey.plan, store):
+                if adopted:
+                    store.add(adopted)
+                return self._execute(Ledger(survey.plan, store), survey, cluster, report)
         finally:
             if cluster:
                 cluster.close()
 
-    def _execute(self, ledger: Ledger, cluster: Pool | None, report: bool) -> int:
+    def _survey(self) -> tuple[Survey, Store, list[Record]]:
+        """Look at the code and data. The records take over the estimates of format 1."""
+        store = self.folder.open_store()
+        survey = Survey(self.plan, self.study.base, store)
+        return survey, store, adoptions(self.study, survey, store, self.folder.plan_of_format_1())
+
+    def _execute(self, ledger: Ledger, survey: Survey, cluster: Pool | None, report: bool) -> int:
         backlog, progress = Backlog(ledger, self.placement.shard), self.progress
-        self.folder.keep_source(source.files(self.study, self.plan))
-        progress.say(self._heading(backlog))
-        if backlog.jobs:
-            self.folder.describe(self.plan)
-            try:
-                progress.start()
-                Dispatcher(backlog, cluster or LocalPool(self._jobs(backlog)), progress).run()
-            finally:
-                progress.stop()
+        self._keep_source(ledger)
+        with closing(cluster or LocalPool(max(1, self._jobs(backlog)))) as pool:
+            before = ledger.store.size
+            Freshness(ledger, survey, progress, pool).settle()
+            if ledger.store.size > before:
+                backlog = Backlog(ledger, self.placement.shard)
+            progress.say(self._heading(backlog))
+            if backlog.jobs:
+                self.folder.describe(self.plan)
+                try:
+                    progress.start()
+                    Dispatcher(backlog, pool, progress, survey).run()
+                finally:
+                    progress.stop()
+        for note in survey.notes:
+            progress.say(f"Note: {note}; timings.csv has each row's versions.")
+        self._keep_source(ledger)  # now with all that the fits have used
         total, failures = backlog.total, progress.failures
         if not self.placement.shard:
             counts = self.folder.publish(ledger, report, self.placement.jobs)
@@ -127,6 +152,12 @@ class Run:
         output = f" Output: {self.folder.path}" if self.keeps_files else ""
         progress.say(f"{done} in {duration(monotonic() - self.started)}{reached}{failed}.{output}")
         return failures or progress.faults.total()
+
+    def _keep_source(self, ledger: Ledger) -> None:
+        """A study that runs from the folder's own copy must lose none of it."""
+        from_copy = self.study.base.resolve().is_relative_to(self.folder.path.resolve())
+        kept = self.folder.source() if from_copy else {}
+        self.folder.keep_source(kept | source.files(self.study, ledger.judge))
 
     def _connect(self) -> Pool | None:
         if self.placement.scheduler is None:
@@ -166,8 +197,8 @@ def _default_output(study: Study) -> Path | None:
 class Dispatcher:
     """The driver's loop: hands out tasks, and writes to the store what comes back."""
 
-    def __init__(self, backlog: Backlog, pool: Pool, progress: Progress) -> None:
-        self.backlog, self.pool, self.progress = backlog, pool, progress
+    def __init__(self, backlog: Backlog, pool: Pool, progress: Progress, survey: Survey) -> None:
+        self.backlog, self.pool, self.progress, self.survey = backlog, pool, progress, survey
         self._events: SimpleQueue[tuple[Job, Task, Any]] = SimpleQueue()
         self._unwritten: list[tuple[Job, Task, Record]] = []
         self._bytes = self._running = 0
@@ -176,7 +207,18 @@ class Dispatcher:
     def run(self) -> None:
         """Work until nothing is left. On any exception, stop the workers and keep their results."""
         try:
-            while self.backlog.jobs:
+            # A portrait may follow its row, so all tasks end before one is taken to be missing.
+            while (
+                self.backlog.jobs
+                or self._running
+                or self._unwritten
+                or self.backlog.add_portraits()
+            ):
+                if self.survey.unsteady:
+                    raise WorkerError(
+                        f"{self.survey.unsteady} changed during the run, or differs between "
+                        "machines; what used the earlier version will be fitted again"
+                    )
                 starved = self._hand_out()
                 since = monotonic() - self._written_at
                 # Free slots may wait for a record, but many workers must not cause a pack each.
@@ -216,7 +258,7 @@ class Dispatcher:
         elif isinstance(event, Compiling):
             self.progress.compiles(event.begins)
         else:
-            self._unwritten += [(job, task, record) for record in event.records]
+            self._unwritten += [(job, task, record) for record in self.survey.stamp(task, event)]
             self._bytes += sum(len(record.payload) for record in event.records)
             self.backlog.measure(job, task, event)
 

@@ -11,11 +11,16 @@ from simstudy.config.catalog import Component
 from simstudy.config.resolve import Study, load_study
 from simstudy.config.yamlfile import dump_yaml
 from simstudy.errors import InputError
+from simstudy.plugins import usage
 from simstudy.results import read_study
+from simstudy.runner.footprints import ROLES, Item, Judge
 from simstudy.runner.plan import Plan
 from simstudy.runner.planner import make_plan
+from simstudy.runner.survey import use_of
 
 NAME = "source"
+LARGEST = 2**25
+"""Bytes of a data file that is copied."""
 
 
 def components(plan: Plan, only: Sequence[str] | None = None) -> list[Component]:
@@ -26,19 +31,49 @@ def components(plan: Plan, only: Sequence[str] | None = None) -> list[Component]
     return [part for component in named for part in component.family()]
 
 
-def files(study: Study, plan: Plan) -> dict[str, bytes]:
+def files(study: Study, judge: Judge) -> dict[str, bytes]:
     """The contents by path within the output folder, the config first; none for live classes.
 
     The files keep their places relative to one another.
     """
-    codes = [part.code for part in components(plan) if part.code]
+    codes = [part.code for part in components(judge.plan) if part.code]
     if any(code.pickled for code in codes):
         return {}
-    own = {Path(c.folder, name): text.encode() for c in codes for name, text in c.files.items()}
     base = study.base.resolve()
+    own = {Path(c.folder, name): text.encode() for c in codes for name, text in c.files.items()}
+    own = _used(judge, base, {code.version: Path(code.folder or base) for code in codes}) | own
     top = os.path.commonpath([base, *(path.parent for path in own)])
     config = {base / _config_name(study.name): _config(study, base)}
     return {Path(NAME, path.relative_to(top)).as_posix(): x for path, x in (config | own).items()}
+
+
+def _used(judge: Judge, base: Path, homes: dict[str, Path]) -> dict[Path, bytes]:
+    """The further modules and the data that the rows used, by their places in the copy.
+
+    A package from outside the project goes beside the plug-in, where an import finds it. What was
+    read from the working directory goes beside the config.
+    """
+    footprints = (judge.footprints[name] for name in judge.footprints_in_use())
+    texts = {text for footprint in footprints for role in ROLES for text in footprint[role]}
+    uses = {text: use_of(str(base), Item.of(text)) for text in sorted(texts)}
+    moves, found = {}, {}
+    for text, use in uses.items():
+        if use.what == "module" and not Path(use.folder).is_relative_to(base):
+            top = use.name.partition("/")[0]
+            moves[Path(use.folder, top)] = homes.get(Item.of(text).owner, base) / top
+    for text, use in uses.items():
+        path = Path(use.path)
+        place = Path(os.path.normpath(base / use.folder / use.name))
+        for old in moves.keys() & {path, *path.parents}:
+            place = moves[old] / path.relative_to(old)
+        way = Path(os.path.relpath(place, base)).parts
+        is_near = way.count("..") < min(3, len(base.parts) - 2) or way[0] != ".."
+        is_hidden = any(part[0] == "." and part != ".." for part in way)
+        if use.what in ("module", "file") and is_near and not is_hidden and path.is_file():
+            is_small = path.stat().st_size <= LARGEST
+            if is_small and usage.digest(use) == judge.seen.get(text):
+                found[place] = path.read_bytes()
+    return found
 
 
 def _config_name(study: str | None) -> str:

@@ -10,14 +10,17 @@ import numpy as np
 
 from simstudy.config.catalog import Component
 from simstudy.contracts import Array, Columns
+from simstudy.plugins.usage import Use
 from simstudy.runner import resources
+from simstudy.runner.footprints import Role, total_witness
 from simstudy.runner.ledger import OK, Ledger, part_column
 from simstudy.runner.plan import Cell, Problem, Scoring
 from simstudy.runner.store import Record, Values, encode_columns, runs_of, units_of
 
 SEND_EVERY = 0.2  # seconds
 
-Stage = Literal["facts", "fit", "rescore", "combine"]
+Stage = Literal["facts", "fit", "rescore", "combine", "vet", "witness"]
+"""The last two come before a run, and are described in `evidence`."""
 Unit = tuple[int, int]
 """A replicate and a member."""
 
@@ -39,6 +42,8 @@ class Task:
     """Those that are stored, by replicate."""
     states: dict[Unit, Record | None] = field(default_factory=dict)
     """The fits that it builds on: None for one that must be fitted again."""
+    vetted: list[tuple[Problem, int]] = field(default_factory=list)
+    """The targets to vet, each with a sample size."""
     batch: int = 1
     """How many estimates may be scored in one pass over the test points."""
     portray: bool = False
@@ -86,12 +91,21 @@ def steady(message: str) -> str:
     return re.sub(r"\b0x[0-9a-fA-F]{6,}", "0x...", message)
 
 
+class Used(NamedTuple):
+    """What a worker has used for a task."""
+
+    files: dict[Role, dict[str, dict[Use, str]]]
+    """Digests by role, and by the version of each plug-in in it."""
+    libraries: dict[str, str]
+
+
 class Results(NamedTuple):
     records: list[Record]
     seconds: float = 0.0
     """The wall time that they took."""
     cold: bool = False
     """Whether that includes a worker's first imports and compiling."""
+    used: Used | None = None
 
 
 class Step(NamedTuple):
@@ -113,14 +127,18 @@ Send = Callable[[Results | Step], None]
 class Outbox:
     """Gathers the rows of quick fits into blocks, so that they do not cost a message each."""
 
-    def __init__(self, task: Task, send: Send, cold: bool) -> None:
+    def __init__(
+        self, task: Task, send: Send, cold: bool, used: Callable[[], Used | None] = lambda: None
+    ) -> None:
         self.rows: list[tuple[Unit, Columns, float, float]] = []
         """Each with the seconds of its fit and of its score."""
         self.failures: dict[str, list[Unit]] = {}
         self.records: list[Record] = []
         self.sent: list[Values] = []
         """The values of the records that finished units."""
-        self._task, self._send, self._cold = task, send, cold
+        self.witnesses: dict[int, int | None] = {}
+        """What the target gave to the rows of each replicate."""
+        self._task, self._send, self._used, self._cold = task, send, used, cold
         self._sent_at = self._finished_at = monotonic()
 
     def step(self, unit: Unit, timed: bool = True) -> None:
@@ -147,7 +165,7 @@ class Outbox:
             results = Results(records, now - self._finished_at, self._cold)
             self._finished_at, self._cold = now, False
             self.sent += finishing
-        self._send(results)
+        self._send(results._replace(used=self._used()))
 
     def _block(self, seconds: float) -> Record:
         units, rows, fit_seconds, score_seconds = zip(*self.rows, strict=True)
@@ -160,4 +178,6 @@ class Outbox:
         columns["fit_seconds"], columns["score_seconds"] = np.round([fit_seconds, score_seconds], 6)
         values: Values = {"units": runs_of(units), "names": list(columns)}
         values |= {"machine": resources.processor()} | ({} if self._cold else {"seconds": seconds})
+        if self.witnesses and all(digests := [self.witnesses.get(r) or 0 for r, _ in units]):
+            values["witness"] = total_witness(digests)
         return Record(self._task.key, values, encode_columns(columns))

@@ -152,8 +152,7 @@ def _choose(path: Path, cells: dict[Any, Cell], errors: Any, count: int | None) 
     fits["seconds"] = (fits["fit_seconds"] + fits["score_seconds"]).fillna(0)
     whole = fits.groupby([*_CELL, "replicate"])["seconds"].transform("sum")
     fits["seconds"] = fits["seconds"].where(fits["network"] >= 0, whole)
-    then = read_study(path).get("versions", {})
-    same = all(then.get(name, version) == version for name, version in versions().items())
+    study, here = read_study(path), versions()
     seed = random.Random(files.digest(path / "errors.csv")).getrandbits(32)
     queues = []
     for _, own in fits.sample(frac=1, random_state=seed).groupby("method"):
@@ -164,6 +163,10 @@ def _choose(path: Path, cells: dict[Any, Cell], errors: Any, count: int | None) 
         for row in filter(None, rows):
             if count is not None or not turn or spent + row["seconds"] <= SECONDS:
                 cell = cells[tuple(row[key] for key in _CELL)]
+                own = study.get("environments", {}).get(row.get("versions"), {})
+                stated = [*study.get("versions", {}).items(), *own.items()]
+                # After a plus comes the hash of an edited library, which is no excuse.
+                same = all(here.get(n, v).split("+")[0] == v.split("+")[0] for n, v in stated)
                 exact = same and row["machine"] == resources.processor()
                 chosen.append(_Fit(cell, (row["replicate"], row["network"]), row["seconds"], exact))
                 spent += row["seconds"]

@@ -40,10 +40,12 @@ def main() -> None:
         pickle.dump(message, outward)
         outward.flush()
 
+    from simstudy.plugins import imports
     from simstudy.runner.bench import Bench
     from simstudy.runner.fitter import WornOut, perform
     from simstudy.runner.tasks import Compiling
 
+    imports.watch_worker()
     bench = Bench()
     _Compiler(lambda begins: send(Compiling(begins)))
     try:

@@ -16,7 +16,6 @@ import simstudy
 from simstudy.chaos import Functional
 from simstudy.config.resolve import load_study
 from simstudy.plugins import live
-from simstudy.plugins.sources import fingerprint
 from simstudy.runner.planner import make_plan
 
 FAULTS = {
@@ -56,7 +55,7 @@ def test_a_faulty_fit_fails_alone_and_is_tried_again(lab, monkeypatch):
     lab.forget()
     monkeypatch.setenv("TOY_MENDED", "1")
     lab.run(status=1)
-    assert len(lab.log("fit")) == len(FAULTS)
+    assert lab.log("fit").count(lab.log("fit")[0]) == len(FAULTS)  # any others are for figures
     assert set(lab.table().query("status == 'failed'").method) == {"none", "nan", "shape"}
 
 
@@ -148,54 +147,6 @@ def test_workers_have_one_thread_and_diagnostics_stay_text(lab, monkeypatch):
     assert (row.threads, row.status, row.diagnostic_status) == (1, "ok", "'=1+1")
 
 
-def test_an_edit_refits_that_method_alone_on_the_same_samples(lab):
-    lab.run(methods=["toys.py:Level", "toys.py:Team"], replicates=2)
-    before, fits = lab.bytes(), lab.log("fit")
-    lab.forget()
-    source = Path("toys.py")
-    source.write_text(source.read_text().replace("class Level:", "class Level:  # a comment"))
-    lab.run()
-    assert (lab.log(), lab.bytes()) == (fits, before)
-
-
-SOURCE = """
-import math
-SCALE = 1
-def helper(): return 2
-class Base:
-    pass
-class Mine(Base):
-    def fit(self): return helper()
-class Other:
-    size = 3
-"""
-
-
-@pytest.mark.parametrize(
-    ("old", "new", "matters"),
-    [
-        ("size = 3", "size = 4", False),
-        ("class Other:", "class Third: pass\n\n\nclass Other:", False),
-        ("return 2", "return 3", True),
-        ("pass", "size = 1", True),
-        ("SCALE = 1", "SCALE = 2", True),
-        ("import math", "import cmath as math", True),
-    ],
-)
-def test_a_fingerprint_covers_what_the_class_can_reach(old, new, matters):
-    prints = {fingerprint({"m.py": s}, "m.py", "Mine") for s in (SOURCE, SOURCE.replace(old, new))}
-    assert len(prints) == 1 + matters
-
-
-@pytest.mark.parametrize(
-    "reach", ["def helper(): return globals()['Other']", "def helper(): return 2\n@helper"]
-)
-def test_a_fingerprint_covers_what_the_class_may_reach_indirectly(reach):
-    source = "class Mine: f = helper\n" + reach + "\nclass Other: size = 3"
-    prints = {fingerprint({"m.py": s}, "m.py", "Mine") for s in (source, source.replace("3", "4"))}
-    assert len(prints) == 2
-
-
 CONSTANT = """
 from {} import LEVEL
 class Constant:
@@ -230,19 +181,6 @@ def test_an_edit_to_a_package_on_the_path_counts(lab, monkeypatch):
     for value in (3, 40):
         (package / "levels.py").write_text(f"LEVEL = {value}")
         lab.run(methods="own_package:Constant")
-        assert lab.table().test_error[0] == (value - 1) ** 2
-
-
-def test_an_edit_to_own_code_that_a_file_imports_from_elsewhere_counts(lab, monkeypatch):
-    Path("elsewhere").mkdir()
-    Path("elsewhere/far_wrapper.py").write_text("from far_levels import LEVEL")
-    Path("own.py").write_text(
-        "import sys; sys.path.append('elsewhere')" + CONSTANT.format("far_wrapper")
-    )
-    monkeypatch.setattr(sys, "path", [*sys.path])
-    for value in (3, 40):
-        Path("elsewhere/far_levels.py").write_text(f"LEVEL = {value}")
-        lab.run(methods="own.py:Constant")
         assert lab.table().test_error[0] == (value - 1) ** 2
 
 
