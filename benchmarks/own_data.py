@@ -121,8 +121,8 @@ def main(parts: list[str]) -> None:
         DensityEstimator(name).fit(x).score_samples(x)
     if "python" in parts:
         print_table(
-            "DensityEstimator and the peers, which have Scott's bandwidth.",
-            "rows x columns | estimator | fit, s | score, microseconds a row | sample, microseconds a row | KL",
+            "Seconds to fit, and microseconds a row to score and sample. Peers use Scott's rule.",
+            "rows x columns | estimator | fit | score | sample | KL",
             [row for size in SIZES for row in in_python(*size)],
         )
     if "commands" in parts:

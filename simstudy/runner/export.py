@@ -104,7 +104,10 @@ class Export:
             require_trust(self.folder.path, self.trust_code, kind, component)
             estimate = catalog.build(component, kind.load()).restore(decode_state(record.read()))
             if not hasattr(estimate, "save_keras"):
-                raise InputError(f"{cell.method} has no Keras form; choose others with --method")
+                raise InputError(
+                    f"{cell.method} has no Keras form, as it is no network or was fitted off the "
+                    "unit cube; choose others with --method"
+                )
             path = self._path(cell, replicate, f"{self._method_stems[cell.method]}_{member}.keras")
             try:
                 estimate.save_keras(path)

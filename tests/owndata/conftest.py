@@ -8,9 +8,7 @@ from simstudy.densities.methods import BUILTIN
 
 @pytest.fixture(params=BUILTIN)
 def method(request):
-    """The name of each built-in method that is installed."""
-    if request.param == "vine":
-        pytest.importorskip("pyvinecopulib")
+    """The name of each built-in method."""
     return request.param
 
 

@@ -22,10 +22,11 @@ def rewritten(**changes):
         np.savez(file, **arrays | {"header": np.array(json.dumps(header).encode())})
 
 
-def test_models_of_format_1_still_predict_the_same(cli, method):
+@pytest.mark.parametrize("folder", [KEPT, KEPT.with_name("format2")], ids=["format 1", "format 2"])
+def test_kept_models_still_predict_the_same(cli, folder, method):
     """These files stand for users' models. They are never made again."""
-    expected = pd.read_csv(KEPT / "densities.csv")
-    result = cli(["predict", str(KEPT / f"{method}.model"), str(KEPT / "densities.csv")])
+    expected = pd.read_csv(folder / "densities.csv")
+    result = cli(["predict", str(folder / f"{method}.model"), str(folder / "densities.csv")])
     actual = pd.read_csv(io.StringIO(result.stdout))["density"]
     # Networks compute in float32, which rounds differently on other processors.
     assert_allclose(actual, expected[method], rtol=1e-4 if method in ("SD", "FD") else 1e-9)

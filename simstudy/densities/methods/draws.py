@@ -8,6 +8,7 @@ from numpy.random import Generator
 
 from simstudy.arrays import inside
 from simstudy.contracts import Array
+from simstudy.errors import InputError
 
 POOL = 2**17
 """Uniform points among which the chains start."""
@@ -44,7 +45,7 @@ def reject_outside(
     kept, found, tried = [np.empty((0, box.shape[1]))], 0, 0
     while found < n:
         if tried > MOST_TRIES * (found + 10):
-            raise ValueError("almost none of the estimate's mass lies on its support")
+            raise InputError("almost none of the estimate's mass lies on its support")
         size = min((n - found) * (tried + 1) // (found + 1) + 16, 2**22 // box.shape[1])
         x = sample(size, rng)
         kept.append(x[inside(x, box)])
@@ -69,7 +70,7 @@ def metropolis(estimate: Any, box: Array, n: int, rng: Generator) -> Array:
         pool, size = rng.random((POOL, d)), min(CHAINS, n - start)
         logs = log_pdf(pool)
         if logs.max() == -np.inf:
-            raise ValueError("found no point at which the estimate is positive")
+            raise InputError("found no point at which the estimate is positive")
         weights = np.exp(logs - logs.max())
         chosen = rng.choice(POOL, size, p=weights / weights.sum())
         u, logs = pool[chosen], logs[chosen]

@@ -21,6 +21,8 @@ FEWEST_POINTS = 2
 SPARE_POINTS = 3
 PATIENCE = 3  # sizes in a row that do not improve BIC before the search ends
 MASS_DRAWS = 2**18  # a relative standard error of 0.3% where a third of the mass is inside
+PILOT = 2500
+"""For a sample over twice as large, so many points choose the map and the forms of covariance."""
 BLOCK = 4096
 
 
@@ -92,22 +94,29 @@ class GaussianMixture(DensityMethod):
 
     def fit_through(self, cube: CubeMap | None, x: Array, rng: Generator) -> Any:
         """Let BIC choose between the map and a straight one, under which a mixture stays one."""
-        estimate = super().fit_through(cube, x, rng)
-        if cube is None:
-            return estimate
-        straight = CubeMap.fit(x, cube.box, open_ends=True, straight=True)
-        curved = np.count_nonzero((straight.shapes != cube.shapes).any(axis=0))
-        if not curved:
-            return estimate
-        rival = super().fit_through(straight, x, rng)
-        extra = estimate.estimate.parameters + 2 * curved - rival.estimate.parameters
-        gain = estimate.log_pdf(x).sum() - rival.log_pdf(x).sum()
-        return estimate if gain > extra / 2 * np.log(len(x)) else rival
+        straight = cube and CubeMap.fit(x, cube.box, open_ends=True, straight=True)
+        if cube is None or straight is None or np.array_equal(straight.shapes, cube.shapes):
+            return super().fit_through(cube, x, rng)
+        pilot = _pilot(x, rng)
+        bent, plain = (
+            super().fit_through(cube, pilot, rng),
+            super().fit_through(straight, pilot, rng),
+        )
+        bends = np.count_nonzero((straight.shapes != cube.shapes).any(axis=0))
+        extra = bent.estimate.parameters + 2 * bends - plain.estimate.parameters
+        gain = bent.log_pdf(pilot).sum() - plain.log_pdf(pilot).sum()
+        best = bent if gain > extra / 2 * np.log(len(pilot)) else plain
+        return best if pilot is x else super().fit_through(best.cube, x, rng)
 
     def fit_mapped(self, u: Array, box: Array, rng: Generator) -> MixtureEstimate:
         seed, mass = int(rng.integers(2**32)), 1.0
         with threadpool_limits(1):
-            best = best_mixture(u, self.max_components, self.covariances, seed)
+            forms = set(self.covariances)
+            if len(forms) > 1 and (pilot := _pilot(u, rng)) is not u:
+                # More points speak for more parameters, so `full` may yet overtake the winner.
+                winner = best_mixture(pilot, self.max_components, forms, seed).covariance_type
+                forms &= {winner, "full"}
+            best = best_mixture(u, self.max_components, forms, seed)
             if np.isfinite(box).any():
                 mass = max(inside(best.sample(MASS_DRAWS)[0], box).mean(), 1 / MASS_DRAWS)
         parameters = round((best.bic(u) + 2 * len(u) * best.score(u)) / np.log(len(u)))
@@ -133,6 +142,10 @@ class GaussianMixture(DensityMethod):
     def restore_mapped(self, state: State) -> MixtureEstimate:
         arrays: dict[str, Any] = {"box": unit_box(state["means"].shape[1])} | state
         return MixtureEstimate(**arrays)
+
+
+def _pilot(x: Array, rng: Generator) -> Array:
+    return rng.choice(x, PILOT, replace=False) if len(x) > 2 * PILOT else x
 
 
 def best_mixture(x: Array, most: int, forms: Iterable[Covariance], seed: int) -> Any:

@@ -10,7 +10,7 @@ from numpy.random import Generator
 from simstudy.arrays import as_points, inside, nest
 from simstudy.contracts import Array, Scalar, State
 from simstudy.densities.cube import CubeMap
-from simstudy.densities.methods.draws import draw_inside, log_density
+from simstudy.densities.methods.draws import draw_inside, log_density, metropolis
 
 FLOOR_POINTS = 0.05
 """The floor weighs as much as this share of one sample point."""
@@ -55,7 +55,10 @@ class Mapped:
 
     def sample(self, n: int, rng: Generator) -> Array:
         """Draw n points, shape (n, d)."""
-        x = self.cube.from_cube(draw_inside(self.estimate, self.cube.image, n, rng))
+        image = self.cube.image
+        # In many dimensions, nearly all exact draws of a kernel estimate miss a finite box.
+        draw = metropolis if self.mass < 1e-3 and np.isfinite(image).all() else draw_inside
+        x = self.cube.from_cube(draw(self.estimate, image, n, rng))
         rows = np.flatnonzero(rng.random(n) < self.floor)
         x[rows] = self._closed.from_cube(rng.random((len(rows), x.shape[1])))
         return x

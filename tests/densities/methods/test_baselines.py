@@ -5,7 +5,7 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy import stats
 
-from simstudy.densities.methods import vine
+from simstudy.densities.methods import gaussian_mixture, vine
 from simstudy.densities.methods.gaussian_mixture import GaussianMixture, best_mixture
 
 
@@ -38,6 +38,14 @@ def test_bic_finds_the_number_of_components():
 def test_a_few_normal_points_in_many_dimensions_are_one_component(shape):
     x = np.random.default_rng(0).normal(size=shape)
     assert GaussianMixture().fit(x, 0).diagnostics == {"components": 1}
+
+
+def test_a_pilot_chooses_the_map_but_all_points_are_fitted(monkeypatch):
+    monkeypatch.setattr(gaussian_mixture, "PILOT", 100)
+    x = np.random.default_rng(0).lognormal(size=(2000, 1))
+    estimate = GaussianMixture(max_components=2).fit(x, 0)
+    assert estimate.diagnostics == {"components": 1}
+    assert estimate.estimate.means[0] == pytest.approx(estimate.cube.to_cube(x)[0].mean())
 
 
 def test_a_normal_mixture_on_the_line_is_not_bent():

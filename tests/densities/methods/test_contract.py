@@ -20,8 +20,6 @@ every_method = pytest.mark.parametrize("name", BUILTIN)
 
 
 def method(name):
-    if name == "vine":
-        pytest.importorskip("pyvinecopulib")
     return simstudy.estimator(name, **QUICK.get(name, {}))
 
 

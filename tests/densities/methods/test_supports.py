@@ -22,8 +22,6 @@ LAWS = {
 
 
 def method(name, **options):
-    if name == "vine":
-        pytest.importorskip("pyvinecopulib")
     return simstudy.estimator(name, **QUICK.get(name, {}), **options)
 
 
