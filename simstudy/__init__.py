@@ -7,6 +7,8 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
 
+from simstudy.lazy import exports
+
 if TYPE_CHECKING:
     from os import PathLike
 
@@ -27,13 +29,7 @@ __all__ = [
     "run",
 ]
 
-
-def __getattr__(name: str) -> Any:
-    if name != "DensityEstimator":
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    from simstudy.owndata.estimator import DensityEstimator
-
-    return DensityEstimator
+__getattr__, __dir__ = exports(__name__, ["simstudy.owndata.estimator:DensityEstimator"])
 
 
 def run(

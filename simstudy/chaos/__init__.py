@@ -1,7 +1,6 @@
 """Regression on Brownian paths by Wiener chaos (Bertin and Klutchnikoff), with its baselines."""
 
-from pkgutil import resolve_name
-from typing import Any
+from simstudy.lazy import exports
 
 FUNCTIONALS = {
     "sine": "simstudy.chaos.functionals:Sine",
@@ -28,9 +27,9 @@ METHODS = {
     "gaussian-process": "simstudy.chaos.baselines:GaussianProcess",
 }
 
-_PUBLIC = {
-    path.partition(":")[2]: path
-    for path in [
+__getattr__, __dir__ = exports(
+    __name__,
+    [
         *FUNCTIONALS.values(),
         *METHODS.values(),
         "simstudy.chaos.covariates:Brownian",
@@ -40,16 +39,5 @@ _PUBLIC = {
         "simstudy.chaos.functionals:Functional",
         "simstudy.chaos.plots:plot_kernels",
         "simstudy.chaos.kind:FunctionalTarget",
-    ]
-}
-
-
-def __getattr__(name: str) -> Any:
-    """Import a public name on first use, so that the two tables above cost nothing to read."""
-    if name not in _PUBLIC:
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return resolve_name(_PUBLIC[name])
-
-
-def __dir__() -> list[str]:
-    return sorted([*globals(), *_PUBLIC])
+    ],
+)

@@ -191,7 +191,9 @@ def _likeliest_shape(column: Array, low: float, high: float, straight: bool) -> 
     limits = np.array([[0, math.log(narrowest)], [1, math.log(2 * spread)]])
     window, ranks = limits, np.linspace(0, 1, len(y))
     for _ in range(2):
-        shares, logs = (axis.ravel() for axis in np.meshgrid(*np.linspace(*window, 7).T))
+        shares, logs = (
+            axis.ravel() for axis in np.meshgrid(*np.linspace(window[0], window[1], 7).T)
+        )
         likelihoods, shapes = _rate(y, ends, np.interp(shares, ranks, y), np.exp(logs))
         best = likelihoods.argmax()
         step = (window[1] - window[0]) / 8

@@ -69,7 +69,7 @@ class CrossValidation(Supported):
         while None in (best := [best_on_grid(u, kernel, grid) for u in samples]):
             grid = 2 * grid  # in some hundred dimensions, no two points are within its reach
         return {
-            "bandwidth": float(grid[best].mean()),
+            "bandwidth": float(grid[np.array(best)].mean()),
             "size": size,
             "edge_optima": sum(index in (0, len(grid) - 1) for index in best),
         }

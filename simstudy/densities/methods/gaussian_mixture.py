@@ -3,6 +3,7 @@
 import warnings
 from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, ClassVar, Literal
 
 import numpy as np
@@ -12,7 +13,7 @@ from threadpoolctl import threadpool_limits
 
 from simstudy.arrays import as_points, inside
 from simstudy.contracts import Array, Demand, Scalar, State
-from simstudy.densities.cube import CubeMap, unit_box
+from simstudy.densities.cube import CubeMap, is_unit, unit_box
 from simstudy.densities.methods.base import DensityMethod
 from simstudy.densities.methods.draws import log_positive, reject_outside
 
@@ -110,13 +111,16 @@ class GaussianMixture(DensityMethod):
 
     def fit_mapped(self, u: Array, box: Array, rng: Generator) -> MixtureEstimate:
         seed, mass = int(rng.integers(2**32)), 1.0
+        # The map shrinks clusters that lie far apart to well under scikit-learn's least variance.
+        ridge = 1e-6 if is_unit(box) else 1e-11
+        search = partial(best_mixture, most=self.max_components, seed=seed, ridge=ridge)
         with threadpool_limits(1):
             forms = set(self.covariances)
             if len(forms) > 1 and (pilot := _pilot(u, rng)) is not u:
                 # More points speak for more parameters, so `full` may yet overtake the winner.
-                winner = best_mixture(pilot, self.max_components, forms, seed).covariance_type
+                winner = search(pilot, forms=forms).covariance_type
                 forms &= {winner, "full"}
-            best = best_mixture(u, self.max_components, forms, seed)
+            best = search(u, forms=forms)
             if np.isfinite(box).any():
                 mass = max(inside(best.sample(MASS_DRAWS)[0], box).mean(), 1 / MASS_DRAWS)
         parameters = round((best.bic(u) + 2 * len(u) * best.score(u)) / np.log(len(u)))
@@ -148,7 +152,9 @@ def _pilot(x: Array, rng: Generator) -> Array:
     return rng.choice(x, PILOT, replace=False) if len(x) > 2 * PILOT else x
 
 
-def best_mixture(x: Array, most: int, forms: Iterable[Covariance], seed: int) -> Any:
+def best_mixture(
+    x: Array, most: int, forms: Iterable[Covariance], seed: int, ridge: float = 1e-6
+) -> Any:
     """Return scikit-learn's mixture of least BIC, over the sizes 1, 2, ..., 8, 10, 12, 15, ...
 
     The likelihood is unbounded where a covariance rests on too few points, so such fits are out.
@@ -159,7 +165,9 @@ def best_mixture(x: Array, most: int, forms: Iterable[Covariance], seed: int) ->
     for form in sorted(forms):
         scores, size = [], 1
         while size <= min(most, max(len(distinct) // 2, 1)):
-            model = mixture.GaussianMixture(size, covariance_type=form, random_state=seed)
+            model = mixture.GaussianMixture(
+                size, covariance_type=form, reg_covar=ridge, random_state=seed
+            )
             with warnings.catch_warnings():
                 # An unconverged fit is still a mixture, and BIC judges it like any other.
                 warnings.simplefilter("ignore", exceptions.ConvergenceWarning)

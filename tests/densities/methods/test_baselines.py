@@ -48,6 +48,12 @@ def test_a_pilot_chooses_the_map_but_all_points_are_fitted(monkeypatch):
     assert estimate.estimate.means[0] == pytest.approx(estimate.cube.to_cube(x)[0].mean())
 
 
+def test_clusters_far_apart_keep_their_width():
+    x = np.random.default_rng(0).normal([0, 1e4], 1, (200, 2)).reshape(-1, 1)
+    estimate = GaussianMixture(max_components=2).fit(x, 0)
+    assert_allclose(estimate.pdf([[0], [1e4]]), stats.norm.pdf(0) / 2, rtol=0.15)
+
+
 def test_a_normal_mixture_on_the_line_is_not_bent():
     rng = np.random.default_rng(0)
     x = rng.normal(0, rng.choice([1, 0.1], (1000, 1), p=[0.1, 0.9]))
