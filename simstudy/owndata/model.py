@@ -12,7 +12,6 @@ from numpy.random import Generator
 
 from simstudy.arrays import as_points, nest, part
 from simstudy.contracts import Array, State
-from simstudy.densities.methods.draws import draw_inside, log_density
 from simstudy.errors import InputError
 from simstudy.owndata.format1 import Format1
 from simstudy.owndata.layout import clean_name
@@ -44,7 +43,7 @@ class Model:
             x = x[[x.columns[match_column(name, names)] for name in self.columns]]
         x = as_points(x, len(self.columns))
         blocks = np.split(x, range(BLOCK, len(x), BLOCK))
-        return np.concatenate([log_density(self.estimate, block) for block in blocks])
+        return np.concatenate([self.estimate.log_pdf(block) for block in blocks])
 
     def pdf(self, x: Any) -> Array:
         """Map points (n, d) to densities (n,) in the data's units."""
@@ -54,7 +53,7 @@ class Model:
         """Draw n rows, shape (n, d). A column that counts from a bound is rounded to its steps."""
         if n < 0:
             raise ValueError(f"the number of draws cannot be negative, but is {n}")
-        x = draw_inside(self.estimate, self.box, n, np.random.default_rng(rng))
+        x = self.estimate.sample(n, np.random.default_rng(rng))
         bounds = self.box + [[1], [-1]] * self.overhang
         for side, j in np.argwhere(self.overhang):
             end, step = bounds[side, j], 2 * self.overhang[side, j]

@@ -7,7 +7,6 @@ from matplotlib.figure import Figure
 from scipy.ndimage import gaussian_filter
 
 from simstudy.contracts import Array
-from simstudy.densities.methods.draws import draw_inside
 from simstudy.owndata.model import Model
 
 MAX_COLUMNS = 12
@@ -17,7 +16,7 @@ DATA, FIT = "#9aa5b1", "#c2410c"
 
 def pair_plot(model: Model, x: Array) -> Figure:
     """Margins on the diagonal, and below it contours that enclose 50%, 80% and 95% of each pair."""
-    draws = draw_inside(model.estimate, model.box, DRAWS, np.random.default_rng(0))
+    draws = model.estimate.sample(DRAWS, np.random.default_rng(0))
     count = min(len(model.columns), MAX_COLUMNS)
     ranges = _ranges(x).clip(*model.box).T
     side = max(5, 2 * count)

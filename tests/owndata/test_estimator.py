@@ -78,6 +78,15 @@ def test_bad_settings_are_named(people, settings, message):
         DensityEstimator(**settings).fit(people)
 
 
+def test_the_unit_square_as_bounds_gives_a_density_on_it(method):
+    x = np.random.default_rng(0).beta(1, 2, (200, 2))
+    fitted = DensityEstimator(method, (0, 1), QUICK.get(method), 0).fit(x)
+    middles = (np.mgrid[:60, :60].reshape(2, -1).T + 0.5) / 60
+    density = np.exp(fitted.score_samples(middles))
+    assert density.mean() == pytest.approx(1, abs=0.01)
+    assert_allclose(fitted.sample(2000, 0).mean(axis=0), density @ middles / 3600, atol=0.02)
+
+
 def test_draws_follow_the_random_state(people):
     fitted = DensityEstimator("KDE").fit(people)
     assert fitted.sample().shape == (1, 2)
