@@ -125,7 +125,8 @@ def simulate(workers):
         forecasts.append((now, time_left(backlog, workers)[0]))
     ideal = max(sum(seconds.values()) / workers, *seconds.values())
     ratios = [left / (now - at) for at, left in forecasts if 0.1 <= at / now <= 0.9]
-    return f"{workers} | {ideal:.0f} | {now:.0f} | {now / ideal:.3f} | {min(ratios):.2f} to {max(ratios):.2f}"
+    span = f"{min(ratios):.2f} to {max(ratios):.2f}"
+    return f"{workers} | {ideal:.0f} | {now:.0f} | {now / ideal:.3f} | {span}"
 
 
 def forecasts(root):

@@ -46,5 +46,5 @@ dimensions: [4]
 sample_sizes: [200, 1000]
 methods: [KDE, boundary-kde]
 replicates: 3
-test_size: 20000
+test_size: 5000
 metrics: [ise, l1, hellinger, mass]

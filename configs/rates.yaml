@@ -6,5 +6,5 @@ dimensions: 4
 sample_sizes: [200, 400, 800, 1600]
 methods: [KDE, SD, FD]
 replicates: 10
-test_size: 100000
+test_size: 10000
 training: {networks: 10}

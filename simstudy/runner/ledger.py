@@ -224,7 +224,8 @@ class Ledger:
                 return reach._replace(replicates=count)
             errors = [_relative_error(x[: np.searchsorted(r, count)]) for r, x in losses]
             reach = Reach(count, max(errors), count)
-            if reach.precision <= precision.precision:
+            # Without a margin, a setting would often stop because its first errors happen to agree.
+            if reach.precision * (1 + 5 / count) <= precision.precision:
                 break
         return reach
 

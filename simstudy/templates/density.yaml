@@ -18,7 +18,7 @@ methods:
   # - {name: "mine.py:Histogram", bins: 4}
 
 replicates: 3                # samples for each setting; standard errors need at least 2
-test_size: 100000            # points on which each estimate is compared with the truth
+test_size: 20000             # new points on which each replicate is compared with the truth
 seed: 0
 
 training:                    # defaults for SD and FD

@@ -14,5 +14,5 @@ methods:
   - KDE
 
 replicates: 10
-test_size: 20000
+test_size: 2000
 timeout: 60                  # seconds after which a fit counts as failed

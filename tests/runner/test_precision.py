@@ -38,6 +38,7 @@ def test_each_setting_stops_at_the_first_round_that_is_precise_enough(lab):
     for _, rows in lab.table().query("method == 'mean'").groupby("target"):
         losses = rows.test_error.to_numpy()
         reached = [stats.sem(losses[:n]) / losses[:n].mean() for n in rounds if n <= len(losses)]
+        reached *= 1 + 5 / np.array(rounds[: len(reached)])
         assert min(reached[:-1], default=1) > 0.05 >= reached[-1]
         counts.append(len(losses))
     assert counts[0] == 10 < 100 < counts[1] == rounds[len(reached) - 1]
