@@ -328,6 +328,11 @@ class Kind(ABC):
         """Give the method as it fits here: told what the model makes known, and no more."""
         return method
 
+    @property
+    def told(self) -> Any:
+        """What `inform` tells that a method would not assume, as JSON. It is part of fits' keys."""
+        return None
+
     @abstractmethod
     def draw(self, n: int, rng: Generator) -> Sample: ...
 

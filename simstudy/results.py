@@ -3,7 +3,7 @@
 import json
 from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import Any, Self
+from typing import IO, Any, Self
 
 from simstudy import kinds
 from simstudy.contracts import Kind, Metric
@@ -97,7 +97,7 @@ def inert(cell: Any) -> Any:
     return f"'{cell}" if isinstance(cell, str) and cell.lstrip().startswith(FORMULA) else cell
 
 
-def read_table(path: str | Path, **options: Any) -> Any:
+def read_table(path: str | Path | IO[str], **options: Any) -> Any:
     """Read a table, with only empty cells as missing, so that a label such as NA stays text.
 
     `network` is a nullable integer. Floats come back to the last bit. The options are pandas'.

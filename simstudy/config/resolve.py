@@ -84,7 +84,7 @@ def _copied(value: Any, depth: int = 0) -> Any:
     if isinstance(value, list | tuple | range):
         return [_copied(item, depth + 1) for item in value]
     if _is_estimator(value):
-        defaults = catalog.parameters(type(value))
+        defaults = inspect.signature(type(value)).parameters
         changed = {
             option: item
             for option, item in value.get_params(deep=False).items()
@@ -305,8 +305,8 @@ def _own_metric(component: Component) -> Metric:
         inspect.signature(function).bind("estimate", "truth", "rng")
     except TypeError:
         raise ConfigError(f"a metric is a function {name}(estimate, truth, rng)") from None
-    better = getattr(function, "better", "lower")
-    if better not in ("lower", "higher", None) or not name.isidentifier():
+    better: Any = getattr(function, "better", "lower")
+    if not any(better == word for word in ("lower", "higher", None)) or not name.isidentifier():
         raise ConfigError("a metric has a name, and its `better` is 'lower', 'higher' or None")
     return Metric(name, str(getattr(function, "label", name.replace("_", " "))), better)
 

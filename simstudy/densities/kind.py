@@ -173,6 +173,10 @@ class DensityTarget(PointKind):
                 f"R^d, but {error}. Give the class an attribute `support = (low, high)`"
             ) from None
 
+    @property
+    def told(self) -> Any:
+        return None if is_unit(self.box) else self.box.tolist()
+
     def inform(self, method: Any) -> Any:
         """A method that asks is told the support. A cube that was only guessed is not told."""
         known = hasattr(method, "with_support") and (

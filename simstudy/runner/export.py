@@ -51,7 +51,7 @@ def narrow(column: str, wanted: Sequence[Any], present: Sequence[Any]) -> set[An
         if value in choices:
             kept.add(value)
         elif isinstance(value, str) and (
-            like := [c for c in choices if c.lower() == value.lower()]
+            like := [c for c in choices if str(c).lower() == value.lower()]
         ):
             kept.update(like)
         else:

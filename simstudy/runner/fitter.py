@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from simstudy.config import catalog
-from simstudy.contracts import Columns, Kind, Sample, Scalar
+from simstudy.contracts import Columns, Kind, Sample, Scalar, State
 from simstudy.plugins import generators, guards
 from simstudy.plugins.code import describe
 from simstudy.results import FORMULA, LOSS, RESERVED
@@ -85,7 +85,7 @@ def _facts(task: Task, bench: Bench, outbox: Outbox) -> Values:
 def _portrait(target: Kind, estimate: Any, key: str, unit: Unit) -> Record:
     """An estimate's values along lines or on a grid. One that cannot be drawn spoils no row."""
     try:
-        state = {
+        state: State = {
             f"{axis}:{panel.name}": np.asarray(values, np.float32)
             for panel in target.portrait(estimate)
             for axis, values in (("x", panel.x), ("y", panel.y), ("value", panel.values))

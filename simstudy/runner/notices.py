@@ -14,7 +14,7 @@ class Notices(warnings.catch_warnings):
     """While entered, warnings between `listen` and `heard` are kept. Others are shown, once."""
 
     def __init__(self) -> None:
-        super().__init__()
+        super().__init__(record=False)
         self._heard: dict[str, None] | None = None
         self._shown: set[str] = set()
 

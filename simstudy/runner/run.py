@@ -157,7 +157,12 @@ class Run:
         """A study that runs from the folder's own copy must lose none of it."""
         from_copy = self.study.base.resolve().is_relative_to(self.folder.path.resolve())
         kept = self.folder.source() if from_copy else {}
-        self.folder.keep_source(kept | source.files(self.study, ledger.judge))
+        _, *own = (contents := source.files(self.study, ledger.judge)) or [""]
+        new = (name for name in own if not (self.folder.path / name).exists())
+        if self.keeps_files and (data := [name for name in new if not name.endswith(".py")]):
+            listed = ", ".join(data[:3]) + ", ..." * (len(data) > 3)
+            self.progress.say(f"Note: the output now holds a copy of your data, in {listed}.")
+        self.folder.keep_source(kept | contents)
 
     def _connect(self) -> Pool | None:
         if self.placement.scheduler is None:

@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterator, Sequence
 from contextlib import chdir, contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, NoReturn
 
 from simstudy.config import catalog
 from simstudy.config.catalog import Component
@@ -127,7 +127,7 @@ def reopened(
         yield make_plan(study)
 
 
-def refuse(folder: Path, name: str) -> None:
+def refuse(folder: Path, name: str) -> NoReturn:
     """A folder may come from anyone, so the code that it names runs only when asked for."""
     raise InputError(
         f"this would run {name}, which {folder} names; add --trust-code "

@@ -82,8 +82,8 @@ def make_task(ledger: Ledger, stage: Stage, cell: Cell, units: Array) -> Task:
 def unfinished(units: Array, records: Sequence[Values]) -> Array:
     """The units that none of these records is about."""
     done = np.concatenate([units[:0], *map(units_of, records)])
-    codes = [pairs.astype(np.int64) @ [2**32, 1] for pairs in (units, done)]
-    return units[~np.isin(*codes)]
+    wanted, found = (pairs.astype(np.int64) @ [2**32, 1] for pairs in (units, done))
+    return units[~np.isin(wanted, found)]
 
 
 def steady(message: str) -> str:

@@ -135,8 +135,8 @@ def _difference(found: Any, expected: Any) -> str:
         a, b = found[column], expected[column]
         same = (a.astype(str) == b.astype(str)) | (a.isna() & b.isna())
         if a.dtype.kind in "fi" and b.dtype.kind in "fi":
-            numbers = (x.to_numpy(float, na_value=np.nan) for x in (a, b))
-            same = np.isclose(*numbers, rtol=1e-9, atol=1e-14, equal_nan=True)
+            x, y = (cells.to_numpy(float, na_value=np.nan) for cells in (a, b))
+            same = np.isclose(x, y, rtol=1e-9, atol=1e-14, equal_nan=True)
         for row in np.flatnonzero(~np.asarray(same, bool))[:1]:
             return f"line {row + 2} has {column} {a.iloc[row]}, not {b.iloc[row]}"
     return ""
