@@ -112,7 +112,7 @@ def _method(
         mean = float(np.where(known, value, 0)[chosen] @ weights)
         spread, degrees = welch(weights * differs[chosen], variance[chosen], worth[chosen])
         se = float(np.sqrt(spread))
-        verdict = _Test(sign * mean, se, degrees, allowed).verdict(level)
+        verdict = _Test(sign * mean, se, float(degrees), allowed).verdict(level)
         if fails and broken[chosen].any():
             verdict = FAILS
         elif not differs[chosen].any():

@@ -79,7 +79,7 @@ class Paired(NamedTuple):
 
         a, b = np.broadcast_arrays(a, b)
         (mean_a, u), (mean_b, v) = centred(a), centred(b)
-        stretches = [
+        stretch_a, stretch_b = [
             stretch(mean, np.sqrt(covariance(z, z)), n, x.min(axis=-1, where=both, initial=0))
             for x, mean, z in ((a, mean_a, u), (b, mean_b, v))
         ]
@@ -89,7 +89,7 @@ class Paired(NamedTuple):
         left_out = (others - u / mean_a[..., None]) / (others - v / mean_b[..., None])
         mean_move, moves = centred(np.log(left_out))
         jackknife = (n - 1) ** 2 * covariance(moves, moves), (n - 1) * mean_move
-        return cls(n, mean_a, mean_b, *stretches, variance, *jackknife)
+        return cls(n, mean_a, mean_b, stretch_a, stretch_b, variance, *jackknife)
 
     def difference(self) -> Interval:
         """For E a - E b, from the paired t interval."""

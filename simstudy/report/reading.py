@@ -108,7 +108,7 @@ class Results(Design):
         numbers += [column for module in self.sections for column in getattr(module, "COLUMNS", ())]
         wanted = {*_NEEDED["errors"], *_NOTES, *numbers, self.part}
         parts: dict[str, list[Any]] = {}
-        needed = [self.part] * bool(self.part)
+        needed = [self.part] if self.part else []
         for block in self._blocks("errors", needed, usecols=wanted.__contains__):
             if block.empty:
                 raise InputError(f"{path} has no rows")

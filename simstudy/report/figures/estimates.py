@@ -81,7 +81,10 @@ def _figure(subject: Subject, target: str, name: str, panels: Sequence[_Panel]) 
             _curves(sheet, axes, subject, panel.truth, panel.fits)
         label = panel.fits[0][0].label if panel.is_surface else target
         headings(axes, label, formula, stacked=stacked)
-        axis_labels(axes, shortened(panel.name, panel_width(axes) + 0.55), formula=False)
+        points = 7.5 if stacked else 9
+        room = (panel_width(axes) + 0.18) * 9 / points
+        axis_labels(axes, shortened(panel.name, room), formula=False)
+        axes.xaxis.label.set_fontsize(points)
     caption = (
         f"Each method's fit of median {subject.results.loss.label} at its largest sample size."
     )
@@ -106,7 +109,7 @@ def _curves(
         x, y = rows["x"].to_numpy(), rows["value"].to_numpy()
         step = max(1, len(x) // _MARKERS)
         marked = slice((2 * slot + 1) * step // (2 * len(fits)), None, step)
-        axes.plot(x, y, **look.line | {"ms": 3.6}, markevery=marked)
+        axes.plot(x, y, **look.line, markevery=marked)[0].set_markersize(3.6)
         if (row := _row(subject, rows.iloc[0])) is not None:
             sheet.link(axes, x[marked], y[marked], np.full(len(x[marked]), row))
         # A pole or a wild estimate leaves the panel, and does not flatten the others.
@@ -124,12 +127,14 @@ def _row(subject: Subject, fit: pd.Series) -> int | None:
 def _contours(axes: Axes, truth: pd.DataFrame, look: Look, fit: pd.DataFrame) -> None:
     values = truth["value"][np.isfinite(truth["value"])]
     # Quantiles, since the extremes of an unbounded truth would leave one small ring.
-    levels = np.unique(np.linspace(*values.quantile([0.01, 0.995]), 6)[1:-1])
+    low, high = values.quantile([0.01, 0.995])
+    levels = np.unique(np.linspace(low, high, 6)[1:-1])
     for rows, colour, width in ((truth, _TRUTH, 1.5), (fit, look.colour, 0.8)):
         grid = rows.pivot_table("value", "y", "x", dropna=False)
         if min(grid.shape) > 1 and np.isfinite(grid).any(axis=None):
             z = np.ma.masked_invalid(grid.to_numpy())
-            style = {"colors": colour, "linewidths": width, "linestyles": "solid"}
-            axes.contour(grid.columns, grid.index, z, levels, **style)
+            axes.contour(
+                grid.columns, grid.index, z, levels, colors=colour, linewidths=width, linestyles="-"
+            )
     scales.set_scale(axes, "x", truth["x"], log=False, pad=0.01)
     scales.set_scale(axes, "y", truth["y"], log=False, pad=0.01)

@@ -14,7 +14,7 @@ function showRows(id) {
   const [total, ...rows] = data.cells[key];
   dialog.querySelector("h3").textContent = `${method} on ${setting}`;
   dialog.querySelector(".count").textContent = rows.length < total
-    ? `${rows.length} of its ${total.toLocaleString("en")} rows, from the best to the worst; errors.csv has all.`
+    ? `${rows.length} of its ${total.toLocaleString("en")} rows, with the extremes; errors.csv has all.`
     : "Its rows of errors.csv.";
   dialog.classList.toggle("networks", rows.some((row) => row[2] >= 0));
   const body = dialog.querySelector("tbody");
