@@ -1,4 +1,4 @@
-"""How often `simstudy compare` raises an alarm: python benchmarks/compare.py [SEEDS]
+"""How often `simstudy compare` raises an alarm: python -m benchmarks.compare [SEEDS]
 
 Each method is randomised: its loss is a lognormal factor that belongs to the sample, which both
 runs share, times one of its own, which they do not. Every method of both runs is drawn afresh.
@@ -7,8 +7,8 @@ runs share, times one of its own, which they do not. Every method of both runs i
 import sys
 
 import numpy as np
-from timing import print_table
 
+from benchmarks.timing import print_table
 from simstudy.report.changes import WORSE, Losses, judge
 
 REPLICATES = 20

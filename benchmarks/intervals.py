@@ -1,4 +1,4 @@
-"""How often the report's 95% intervals hold the truth: python benchmarks/intervals.py [SEEDS]
+"""How often the report's 95% intervals hold the truth: python -m benchmarks.intervals [SEEDS]
 
 The first table has invented errors, whose risks are known. The second has a tiny real study of
 each kind, run with each of SEEDS seeds; its long-run values are the means over all of them.
@@ -12,8 +12,8 @@ from typing import Any
 from unittest.mock import patch
 
 import numpy as np
-from timing import print_table
 
+from benchmarks.timing import print_table
 from simstudy.config.resolve import load_study
 from simstudy.contracts import Array
 from simstudy.report import inference

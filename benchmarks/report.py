@@ -1,4 +1,4 @@
-"""The report's time on one core and on two, and its memory: python benchmarks/report.py [ROWS]
+"""The report's time on one core and on two, and its memory: python -m benchmarks.report [ROWS]
 
 Each report is written by a new process, from tables alone. The last study is run first: it has
 ROWS rows in errors.csv and in timings.csv, in four cells.
@@ -11,7 +11,7 @@ import time
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from timing import print_table
+from benchmarks.timing import print_table
 
 ROOT = Path(__file__).parents[1]
 WRITE = "import sys, simstudy.report as r; r.write(sys.argv[1], jobs=int(sys.argv[2]))"
