@@ -139,24 +139,27 @@ def _package(name: str, folder: str, origin: str) -> Package:
 
 def _link(name: str, importer: Package, frame: FrameType | None, direct: bool) -> Package | None:
     """Work out, once, what `import name` means to this importer."""
-    folders = [
-        folder for package in (importer, *usage.callers(frame)) for folder in package.folders
-    ]
+    folders = [folder for each in (importer, *usage.callers(frame)) for folder in each.folders]
     package = None
     try:
         found = resolve(name, folders)
     except ModuleNotFoundError:
         if direct:
             importer.uses[Use("import", "", name)] = usage.ABSENT
-        elif not (
-            package := _placed.get(name)
-        ):  # pickle asks for the module of any object it meets
+        elif name in _placed:  # pickle asks for the module of any object that it meets
+            package = _placed[name]
+        else:
             return None
     else:
         # A module that this process has loaded for itself may not bear being loaded twice.
         taken = name in _displaced or (name in sys.modules and name not in _placed)
         if found and (found[0] in folders or not taken):
             package = _package(name, *found)
+        elif found and usage.stray:  # a library has imported it, unseen
+            root = Path(found[0])
+            for path in [*root.glob(f"{name}.py"), *(root / name).rglob("*.py")]:
+                use = Use("module", found[0], str(path.relative_to(root)))
+                importer.uses[use] = usage.digest(use)
     importer.imports[name] = package
     return package
 

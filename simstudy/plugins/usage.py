@@ -76,6 +76,7 @@ _BOOKKEEPERS = {
     "threadpoolctl",
     "_find_and_load",  # a library that is being imported
     "find_spec",
+    "_link",
     "_rmtree_safe_fd",
 }
 """Modules and functions whose own reading is nobody's use."""

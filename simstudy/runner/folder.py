@@ -10,6 +10,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import asdict
+from functools import cache
 from importlib import metadata
 from pathlib import Path
 from typing import Any
@@ -90,9 +91,7 @@ class Folder:
         """The plan of the latest run; None if there is no store, as in a fresh clone."""
         try:
             plan = json.loads((path or self._plan).read_bytes())
-            return TypeAdapter(Plan).validate_python(
-                plan if "format" in plan else format1.plan(plan)
-            )
+            return _plans().validate_python(plan if "format" in plan else format1.plan(plan))
         except (FileNotFoundError, NotADirectoryError):
             return None
         except (ValueError, LookupError, TypeError):
@@ -153,7 +152,7 @@ class Folder:
             self._set_aside(self._results())
         store.set_damaged_aside()
         _update(self._private / ".gitignore", b"*\n")
-        _update(self._plan, TypeAdapter(Plan).dump_json(plan))
+        _update(self._plan, _plans().dump_json(plan))
         if _read_json(self.path / "study.json").get("config") != plan.config:
             self.describe(plan)
         _update(self._marker, _json({"format": FORMAT, "study": plan.identity}))
@@ -273,6 +272,11 @@ class Folder:
 
 def _is_inside(name: str) -> bool:
     return not Path(name).is_absolute() and ".." not in Path(name).parts
+
+
+@cache
+def _plans() -> TypeAdapter[Plan]:
+    return TypeAdapter(Plan)
 
 
 def _changes(old: Plan | None, new: Plan, store: Store) -> str:

@@ -121,12 +121,17 @@ class Run:
         """Look at the code and data. The records take over the estimates of format 1."""
         store = self.folder.open_store()
         survey = Survey(self.plan, self.study.base, store)
+        if (earlier := self.folder.stored_plan()) and earlier.format == 1:
+            self.progress.say(
+                "The folder is of format 1, whose replicates shared their test points, so all is "
+                "scored again. Its stored networks are reused where they still hold."
+            )
         return survey, store, adoptions(self.study, survey, store, self.folder.plan_of_format_1())
 
     def _execute(self, ledger: Ledger, survey: Survey, cluster: Pool | None, report: bool) -> int:
         backlog, progress = Backlog(ledger, self.placement.shard), self.progress
         self._keep_source(ledger)
-        with closing(cluster or LocalPool(max(1, self._jobs(backlog)))) as pool:
+        with closing(cluster or LocalPool(self._jobs(backlog) if backlog.jobs else 1)) as pool:
             before = ledger.store.size
             Freshness(ledger, survey, progress, pool).settle()
             if ledger.store.size > before:

@@ -99,11 +99,15 @@ def save_text(path, value):
         ("import numpy; numpy.load('data', mmap_mode='r+')", save_array),
         ("import pandas; pandas.read_csv('data')", save_text),
         ("import h5py; h5py.File('data').close()", save_hdf5),
+        ("import polars; polars.scan_csv('data', has_header=False).collect()", save_text),
+        ("import pyarrow.csv; pyarrow.csv.read_csv('data')", save_text),
         ("import sqlite3; sqlite3.connect('data').execute('select * from t')", save_table),
         ("import subprocess; subprocess.run(['cat', 'data'])", save_text),
     ],
 )
 def test_a_data_file_counts_whatever_reads_it(reading, save):
+    if reading.startswith("import"):
+        pytest.importorskip(reading.split()[1].rstrip(";"))
     save("data", 1)
     write({"mine.py": f"def f(): {reading}"})
     code, function = load("mine.py:f")

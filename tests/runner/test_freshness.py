@@ -11,6 +11,7 @@ from pathlib import Path
 import pytest
 
 import simstudy
+from simstudy.runner.folder import Folder
 
 METHOD = """
 import toys
@@ -165,6 +166,8 @@ def test_folders_show_the_last_run_and_may_move_but_never_mix(lab, monkeypatch):
     lab.run("--shard", "1/2", output="one")
     write({"data.txt": 4})
     assert "1 of 2 fits done" in lab.cli("status", "one")
+    with Folder(Path("one"), print).visit():  # as if its shard were still running
+        assert "began before data.txt changed" in lab.run("--shard", "2/2", output="one", status=2)
     lab.run("--shard", "2/2", output="two")
     merge = ["merge", "all", "one", "two", "--no-report"]
     assert "different versions of data.txt" in lab.cli(*merge, status=2)
@@ -260,6 +263,18 @@ def test_a_worker_with_another_library_is_recorded_truly_and_checked_later(lab, 
     assert lab.table().test_error[0] == 4
 
 
+def test_a_module_of_one_s_own_counts_though_a_library_imported_it_first(lab, monkeypatch):
+    install("site", "1.0", "__import__('far').LEVEL")
+    write(
+        {"mine.py": USER.replace("import levels", "import levels, far"), "far/far.py": "LEVEL = 3"}
+    )
+    for folder in ("site", "far"):
+        monkeypatch.syspath_prepend(lab.path / folder)
+    lab.run(methods="mine.py:Mine")
+    write({"far/far.py": "LEVEL = 40"})
+    assert "far.py changed" in lab.run("--dry-run")
+
+
 def test_an_edit_to_simstudy_that_touches_one_setting_is_found(lab, repository):
     shutil.copytree(repository / "simstudy", "clone/simstudy")
     config = lab.config(densities="NBs", dimensions=[4, 6], methods=TEAM, replicates=2)
@@ -310,6 +325,25 @@ def test_generators_of_modules_and_targets_give_the_same_distinct_replicates(lab
     assert_fresh(lab)
 
 
+def test_a_class_from_a_notebook_has_its_data_tracked_and_its_generator_seeded(lab):
+    rng = random.Random(0)
+
+    class Local:
+        def fit(self, x, _):
+            self.level, self.diagnostics = float(Path("data.txt").read_text()), {"u": rng.random()}
+            return self
+
+        def pdf(self, x):
+            return x[:, 0] * 0 + self.level
+
+    config = {"densities": "toys.py:Flat", "dimensions": 1, "sample_sizes": 5, "test_size": 9}
+    for level, replicates in (3, 1), (3, 2), (4, 2):
+        write({"data.txt": level})
+        keys = {"methods": Local, "replicates": replicates}
+        errors = simstudy.run(config | keys, "out", jobs=1, report=False)
+        assert (set(errors.test_error), errors.u.nunique()) == ({(level - 1) ** 2}, replicates)
+
+
 @pytest.mark.parametrize(
     "tilt",
     [
@@ -330,7 +364,8 @@ def test_estimates_of_format_1_are_kept_while_their_source_is(lab, data):
     write(json.loads(Path("out/store/plan.json").read_text())["methods"]["Kept"]["code"]["files"])
     seconds = lab.table(name="timings").fit_seconds
     shutil.copytree("out", "edited")
-    errors = simstudy.run("study.yaml", "out", jobs=1, report=False, quiet=True)
+    assert "format 1" in lab.run()
+    errors = lab.table()
     assert list(errors.status) == ["ok", "ok"]
     assert list(lab.table(name="timings").fit_seconds) == list(seconds)
 
