@@ -16,12 +16,12 @@ from simstudy.report.files import stems
 from simstudy.results import inert
 from simstudy.runner.bench import Bench, StaleCodeError, draw
 from simstudy.runner.folder import Folder
+from simstudy.runner.freshness.survey import changed_since
 from simstudy.runner.ledger import Ledger
 from simstudy.runner.outputs import require_plan
 from simstudy.runner.plan import Cell, Plan
 from simstudy.runner.source import require_trust
 from simstudy.runner.store import decode_state
-from simstudy.runner.survey import changed_since
 
 
 @dataclass(frozen=True)

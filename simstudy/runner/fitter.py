@@ -17,8 +17,9 @@ from simstudy.contracts import Columns, Kind, Sample, Scalar, State
 from simstudy.plugins import generators, guards
 from simstudy.plugins.code import describe
 from simstudy.results import FORMULA, LOSS, RESERVED
-from simstudy.runner import evidence, seeds
+from simstudy.runner import seeds
 from simstudy.runner.bench import Bench, calibration_samples, draw
+from simstudy.runner.freshness import evidence
 from simstudy.runner.notices import Notices
 from simstudy.runner.plan import NO_MEMBER
 from simstudy.runner.store import Record, Values, decode_state, encode_state, runs_of

@@ -23,7 +23,7 @@ from simstudy.report import files as report_files
 from simstudy.report import write as write_report
 from simstudy.results import COLUMNS, FORMAT, SETTING
 from simstudy.runner import format1, resources, source
-from simstudy.runner.footprints import Judge
+from simstudy.runner.freshness.footprints import Judge
 from simstudy.runner.ledger import Ledger
 from simstudy.runner.plan import Plan
 from simstudy.runner.store import Store

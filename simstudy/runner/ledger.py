@@ -9,7 +9,7 @@ import numpy as np
 
 from simstudy.contracts import Array, select
 from simstudy.results import LOSS
-from simstudy.runner.footprints import Judge
+from simstudy.runner.freshness.footprints import Judge
 from simstudy.runner.plan import NO_MEMBER, Cell, Plan, Problem
 from simstudy.runner.store import (
     Store,

@@ -14,7 +14,7 @@ from simstudy.errors import InputError
 from simstudy.report import write as write_report
 from simstudy.results import FIT, STATUSES, read_table
 from simstudy.runner.folder import Folder
-from simstudy.runner.footprints import Judge
+from simstudy.runner.freshness.footprints import Judge
 from simstudy.runner.ledger import Ledger
 from simstudy.runner.plan import Plan
 from simstudy.runner.progress import counted

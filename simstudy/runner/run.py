@@ -13,16 +13,16 @@ from typing import Any
 from simstudy.config.resolve import Source, Study, load_study
 from simstudy.errors import InputError
 from simstudy.runner import resources, source
-from simstudy.runner.adoption import adoptions
 from simstudy.runner.backlog import Backlog, Job, Shard
 from simstudy.runner.folder import Folder
-from simstudy.runner.freshness import Freshness
+from simstudy.runner.freshness.adoption import adoptions
+from simstudy.runner.freshness.survey import Survey
+from simstudy.runner.freshness.trials import Freshness
 from simstudy.runner.ledger import Ledger
 from simstudy.runner.planner import make_plan
 from simstudy.runner.pool import LocalPool, Pool, WorkerError
 from simstudy.runner.progress import Progress, counted, duration, precision_reached, time_left
 from simstudy.runner.store import Record, Store, count_of, succeeded
-from simstudy.runner.survey import Survey
 from simstudy.runner.tasks import Compiling, Results, Task
 
 WRITE_EVERY = 0.5  # seconds: the most that a kill can lose, and the least between two packs

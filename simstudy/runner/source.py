@@ -13,10 +13,10 @@ from simstudy.config.yamlfile import dump_yaml
 from simstudy.errors import InputError
 from simstudy.plugins import usage
 from simstudy.results import read_study
-from simstudy.runner.footprints import ROLES, Item, Judge
+from simstudy.runner.freshness.footprints import ROLES, Item, Judge
+from simstudy.runner.freshness.survey import use_of
 from simstudy.runner.plan import Plan
 from simstudy.runner.planner import make_plan
-from simstudy.runner.survey import use_of
 
 NAME = "source"
 LARGEST = 2**25

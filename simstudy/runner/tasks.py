@@ -12,7 +12,7 @@ from simstudy.config.catalog import Component
 from simstudy.contracts import Array, Columns
 from simstudy.plugins.usage import Use
 from simstudy.runner import resources
-from simstudy.runner.footprints import Role, total_witness
+from simstudy.runner.freshness.footprints import Role, total_witness
 from simstudy.runner.ledger import OK, Ledger, part_column
 from simstudy.runner.plan import Cell, Problem, Scoring
 from simstudy.runner.store import Record, Values, encode_columns, runs_of, units_of

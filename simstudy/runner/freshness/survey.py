@@ -9,8 +9,8 @@ from simstudy.config.catalog import Component
 from simstudy.plugins import imports, libraries, usage
 from simstudy.plugins.code import Code
 from simstudy.plugins.usage import ABSENT, Use
-from simstudy.runner.evidence import codes
-from simstudy.runner.footprints import (
+from simstudy.runner.freshness.evidence import codes
+from simstudy.runner.freshness.footprints import (
     FOOTPRINTS,
     ROLES,
     VERDICTS,

@@ -16,15 +16,22 @@ import numpy as np
 
 from simstudy.contracts import Array
 from simstudy.errors import InputError
-from simstudy.runner.evidence import codes
-from simstudy.runner.footprints import FOOTPRINTS, ROLES, VERDICTS, Role, titles, witness_key
+from simstudy.runner.freshness.evidence import codes
+from simstudy.runner.freshness.footprints import (
+    FOOTPRINTS,
+    ROLES,
+    VERDICTS,
+    Role,
+    titles,
+    witness_key,
+)
+from simstudy.runner.freshness.survey import Survey
 from simstudy.runner.ledger import Ledger
 from simstudy.runner.plan import NO_MEMBER, Cell
 from simstudy.runner.pool import Pool
 from simstudy.runner.progress import Progress, counted
 from simstudy.runner.seeds import digest
 from simstudy.runner.store import Record, Stored, count_of, decode_columns, succeeded, units_of
-from simstudy.runner.survey import Survey
 from simstudy.runner.tasks import Compiling, Results, Task, make_task
 
 PROBE_SECONDS, PROBE_SHARE = 5.0, 0.05

@@ -13,12 +13,12 @@ from simstudy.config.catalog import Component
 from simstudy.config.resolve import Study
 from simstudy.plugins import libraries, usage
 from simstudy.plugins.code import Code
-from simstudy.runner.evidence import codes
-from simstudy.runner.footprints import Role, adoption_key
+from simstudy.runner.freshness.evidence import codes
+from simstudy.runner.freshness.footprints import Role, adoption_key
+from simstudy.runner.freshness.survey import Survey
 from simstudy.runner.plan import Plan
 from simstudy.runner.planner import make_plan
 from simstudy.runner.store import Record, Store
-from simstudy.runner.survey import Survey
 from simstudy.runner.tasks import Used
 
 _FINGERPRINT = 20

@@ -16,7 +16,7 @@ from simstudy.plugins import libraries, usage
 from simstudy.plugins.code import Code
 from simstudy.runner import seeds
 from simstudy.runner.bench import Bench, calibration_samples, draw
-from simstudy.runner.footprints import Role
+from simstudy.runner.freshness.footprints import Role
 from simstudy.runner.plan import Problem, Scoring
 from simstudy.runner.tasks import Task, Used
 
