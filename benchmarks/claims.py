@@ -34,8 +34,8 @@ def grid(values: pd.Series, where: str) -> pd.DataFrame:
     return values.unstack("replicate").query(where).astype(float)
 
 
-def mean(values: pd.Series, where: str = "dimension > 0") -> Interval:
-    """The mean over settings of a number's expectation."""
+def mean(values: pd.Series, where: str = "dimension > 0", least: float = 0) -> Interval:
+    """The mean over settings of the expectation of a number between `least` and 1."""
     table = grid(values, where).dropna(how="all")
     if table.empty:
         return Interval(*np.full(3, np.nan))
@@ -43,7 +43,7 @@ def mean(values: pd.Series, where: str = "dimension > 0") -> Interval:
     variance, degrees = inference.welch(weights, table.var(axis=1).to_numpy() / n, n)
     half = 0.0 if variance == 0 else inference.t_quantile(degrees) * np.sqrt(variance)
     value = table.mean(axis=1).mean()
-    return Interval(value, value - half, value + half)
+    return Interval(value, *np.clip([value - half, value + half], least, 1))
 
 
 def ratio(a: pd.Series, b: pd.Series, where: str = "dimension > 0") -> Interval:
@@ -110,9 +110,9 @@ class Study:
             yield claim, f"share of networks within 1% of it, d = {d}, n = 200", share, "above", 0.1
 
         found, claim = self.correlations(), "On NBs, test error rises with training error"
-        yield claim, "their correlation, FD", mean(found["FD"]), "above", 0
-        yield claim, "SD, but for n = 1000", mean(found["SD"], "sample_size != 1000"), "above", 0
-        odd = mean(found["SD"], "sample_size == 1000")
+        usual, odd = (mean(found["SD"], f"sample_size {op} 1000", -1) for op in ("!=", "=="))
+        yield claim, "their correlation, FD", mean(found["FD"], least=-1), "above", 0
+        yield claim, "SD, but for n = 1000", usual, "above", 0
         yield "It does not for SD at n = 1000", "their correlation", odd, "below", 0
 
         medians = nets.groupby([*SAMPLE, "method"])["test_error"].median().unstack("method")

@@ -1,5 +1,6 @@
 # The study that a paper on density estimation would run: Marron and Wand's fifteen mixtures on the
 # line, and heavy tails, skew and curved shapes in two and five dimensions.
+# It takes about 5 minutes on one core.
 # Add your own method as `mine.py:MyEstimator`; docs/densities.md explains the truths.
 densities:
   - name: marron-wand

@@ -115,8 +115,7 @@ class Univariate(LogDensity):
         )
         reach = 4 * (upper - lower)
         x = np.linspace(max(least, lower - reach), min(most, upper + reach), 401)
-        title = "density" if self.dimension == 1 else "margin of coordinate 0"
-        return {title: (x, self._law.pdf(x[None])[0])}
+        return {"margin of coordinate 0": (x, self._law.pdf(x[None])[0])}
 
 
 class RandomVariable(Univariate):

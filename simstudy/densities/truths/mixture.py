@@ -66,8 +66,9 @@ class Mixture(Options):
 
     def _terms(self, x: Array) -> Iterator[tuple[float, DensityTarget, Array]]:
         """Each component with its weight, and the rows of x at which its formula holds."""
+        known = np.asarray(~np.isnan(x).any(axis=1))
         for share, part in zip(self._shares, self._parts, strict=True):
-            rows = ~np.isnan(x).any(axis=1) if part.bounds is None else inside(x, part.bounds)
+            rows = known if part.bounds is None else inside(x, part.bounds)
             if share and rows.any():
                 yield share, part, rows
 

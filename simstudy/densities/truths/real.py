@@ -141,8 +141,7 @@ class MarronWand(_Real):
         return rng.normal(means[labels], sds[labels])
 
     def report_curves(self) -> Curves:
-        what = "density" if self.dimension == 1 else "margin"
-        return {f"{self._title} {what}": _mixture_curve(self._components)}
+        return {f"{self._title} density": _mixture_curve(self._components)}
 
 
 class NormalMixture(_Real):
