@@ -2,7 +2,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --no-compile --editable
-# Two more take about a quarter of an hour each: make bench BENCHMARKS="agreement lindsey"
+# More, by name: make bench BENCHMARKS="agreement lindsey real_line"; the last needs the extra `bench`
 BENCHMARKS ?= training kde densities own_data study chaos scenarios
 ONE_THREAD := OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 MKL_NUM_THREADS=1
 

@@ -1,34 +1,28 @@
-"""`lindsey` beside its baselines: `python -m benchmarks.lindsey [speed] [unseen] [real]`.
+"""`lindsey` beside its baselines: `python -m benchmarks.lindsey [paper] [speed] [unseen] [real]`.
 
-No density or data set here had a part in designing or tuning `lindsey`, but for the paper's in
-`speed`. Keep it so: try changes on other ones.
+No density or data set in `unseen` or `real` had a part in designing or tuning `lindsey`. Keep it
+so: try changes on other ones.
 """
 
 import sys
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from scipy.stats import gmean
 from sklearn import datasets
+from sklearn.model_selection import train_test_split
 from statsmodels import datasets as statsmodels_data
 from threadpoolctl import threadpool_limits
 
 import simstudy
+from benchmarks.real_line_truths import DESIGN
 from benchmarks.timing import print_table, timed
-from simstudy.owndata.fitting import Problem
-from simstudy.owndata.methods import Choice
-from simstudy.owndata.table import Table
 
-METHODS: dict[str, dict[str, Any]] = {
-    "lindsey": {"name": "lindsey"},
-    "vine": {"name": "vine"},
-    "vine, BIC": {"name": "vine", "criterion": "bic"},
-    "gaussian-mixture": {"name": "gaussian-mixture"},
-    "boundary-kde": {"name": "boundary-kde"},
-}
-SPLITS = 5
+RESULTS = Path(__file__).parents[1] / "results"
+SETTING = ["target", "dimension", "sample_size"]
 
 
 def blob(means: list[float], sd: float) -> dict[str, Any]:
@@ -36,10 +30,6 @@ def blob(means: list[float], sd: float) -> dict[str, Any]:
     return {"name": "independent", "margins": margins}
 
 
-OTHER_PATHS: dict[str, dict[str, Any]] = {
-    f"{name}, path seed {seed}": {"name": name, "path_seed": seed}
-    for seed, name in enumerate(["NBm", "NBs", "BTm", "BTs"], start=1)
-}
 NOT_TREES: dict[str, dict[str, Any]] = {
     "three-way cliques": {
         "name": "cliques",
@@ -81,43 +71,55 @@ NOT_TREES: dict[str, dict[str, Any]] = {
 }
 
 
+def paper() -> None:
+    """Join the kept tables of the shoot-out and of the paper's study, which share their samples."""
+    own, networks = (pd.read_csv(RESULTS / name / "summary.csv") for name in ("shootout", "paper"))
+    both = pd.concat([own, networks[networks.method != "KDE"]])
+    risks = both.pivot(index=SETTING, columns="method", values="risk")
+    risks["KDE or FD"] = risks[["KDE", "FD"]].min(axis=1)
+    others = ["vine", "boundary-kde", "KDE or FD", "FD", "KDE", "SD", "gaussian-mixture"]
+    ratios = risks[others].div(risks["lindsey"], axis=0)
+    mean = partial(gmean, nan_policy="omit")
+    lines = {f"{d} | {n}": gmean(part) for (d, n), part in ratios.groupby(SETTING[1:])}
+    lines |= {"**all** |": mean(ratios), "least |": ratios.min()}
+    rows = [
+        " | ".join([label, *("" if np.isnan(ratio) else f"{ratio:.3g}" for ratio in line)])
+        for label, line in lines.items()
+    ]
+    print_table("Test error over lindsey's: geometric mean", " | ".join(["d", "n", *others]), rows)
+    print(f"lindsey is best in {(ratios.min(axis=1) > 1).sum()} of {len(ratios)} settings\n")
+
+
 def speed() -> None:
-    names, rows = ["lindsey", "vine", "gaussian-mixture"], []
-    for name in names:  # loads libraries and compiled code
-        rng = np.random.default_rng(0)
-        x = simstudy.density("NBs", dimension=4).sample(500, rng)
-        simstudy.estimator(name).fit(x, rng).pdf(x)
-    entries = NOT_TREES | {name: {"name": name} for name in ("NBm", "NBs", "copula")}
-    for label, d, n in [
-        ("NBs", 4, 200),
-        ("NBs", 12, 1000),
-        ("NBm", 12, 25000),
-        ("NBs", 12, 25000),
-        ("copula", 12, 25000),
-        ("mixture of three blobs", 12, 25000),
-        ("D-vine of three trees", 50, 5000),
-    ]:
-        options, rng = dict(entries[label]), np.random.default_rng(1)
-        density = simstudy.density(options.pop("name"), dimension=d, **options)
-        x, points = density.sample(n, rng), density.sample(10**5, rng)
-        cells = []
-        for name in names:
-            fitting, estimate = timed(partial(simstudy.estimator(name).fit, x, rng))
-            scoring = 10 * timed(partial(estimate.pdf, points))[0]
-            cells.append((fitting, scoring))
-        seconds = " | ".join(f"{fitting:.2f} + {scoring:.1f}" for fitting, scoring in cells)
-        rows.append(f"{label} | {d} | {n} | {seconds} | {cells[0][0] / cells[1][0]:.1f}")
-    header = f"density | d | n | {' | '.join(names)} | fit, lindsey / vine"
-    print_table("CPU seconds to fit + to evaluate 10^6 points", header, rows)
+    cube = [("NBs", 4), ("BTm", 4), ("copula", 12), ("NBs", 12)]
+    cases = [(name, simstudy.density(name, dimension=d)) for name, d in cube]
+    cases += [(f"{name}, on R^d", DESIGN[name]) for name in ("lognormal chain", "four normals")]
+    methods, rows = [simstudy.estimator(name) for name in ("lindsey", "vine")], []
+    for label, truth in cases:
+        rng = np.random.default_rng(1)
+        points, cells = truth.sample(10**5, rng), []
+        for method in methods:  # loads libraries and compiled code
+            method.fit(points[:100], rng).pdf(points[:100])
+        for n in (200, 1000, 25000):
+            x = truth.sample(n, rng)
+            own, vine = (timed(partial(_use, method, x, points))[0] for method in methods)
+            cells.append(f"{own:.2f} / {vine:.2f} = **{own / vine:.2f}**")
+        rows.append(" | ".join([label, str(points.shape[1]), *cells]))
+    title = "CPU seconds to fit and to evaluate 10^5 points: lindsey / vine"
+    print_table(title, "density | d | n = 200 | n = 1000 | n = 25000", rows)
+
+
+def _use(method: Any, x: Any, points: Any) -> None:
+    method.fit(x, 0).pdf(points)
 
 
 def unseen() -> None:
     errors = simstudy.run(
         {
-            "densities": [{"label": k, **v} for k, v in (OTHER_PATHS | NOT_TREES).items()],
+            "densities": [{"label": k, **v} for k, v in NOT_TREES.items()],
             "dimensions": [4, 12],
             "sample_sizes": [200, 1000, 5000],
-            "methods": [{"label": label, **entry} for label, entry in METHODS.items()],
+            "methods": ["lindsey", "vine"],
             "test_size": 20_000,
         },
         jobs=1,
@@ -125,20 +127,16 @@ def unseen() -> None:
     )
     if (errors.status != "ok").any():
         raise SystemExit(errors[errors.status != "ok"].to_string())
-    settings = ["target", "dimension", "sample_size"]
-    risks = errors.pivot(index=settings, columns="method", values="test_error")
-    ratios = risks[list(METHODS)[1:]].div(risks["lindsey"], axis=0)
-    groups = {label: ratios.loc[[label]] for label in NOT_TREES}
-    groups["**all that are not trees**"] = not_trees = ratios.loc[list(NOT_TREES)]
-    groups |= {f"those at n = {n}": part for n, part in not_trees.groupby("sample_size")}
-    groups["**the paper's networks on other paths**"] = ratios.loc[list(OTHER_PATHS)]
+    risks = errors.pivot(index=SETTING, columns="method", values="test_error")
+    ratios = (risks["vine"] / risks["lindsey"]).unstack("sample_size")
+    groups = {label: ratios.loc[label] for label in NOT_TREES} | {"**all**": ratios}
     rows = [
-        f"{label} | "
-        + " | ".join(f"{gmean(r):.2f} ({(r > 1).sum()}/{len(r)})" for _, r in part.items())
+        " | ".join([label, *(f"{gmean(part[n]):.2f}" for n in part)])
+        + f" | {(part > 1).sum().sum()} of {part.size}"
         for label, part in groups.items()
     ]
-    title = "Test error over lindsey's: geometric mean (settings that lindsey wins)"
-    print_table(title, " | ".join(["density", *ratios.columns]), rows)
+    header = " | ".join(["density", *(f"n = {n}" for n in ratios), "lindsey wins"])
+    print_table("Test error of vine over lindsey's: geometric mean over d", header, rows)
 
 
 def real_data() -> dict[str, pd.DataFrame]:
@@ -159,31 +157,18 @@ def real_data() -> dict[str, pd.DataFrame]:
 
 
 def real() -> None:
-    rows = []
+    names, rows = ["lindsey", "vine", "gaussian-mixture"], []
     for label, frame in real_data().items():
-        table = Table(list(frame.columns), frame.to_numpy(float), np.arange(len(frame)), [])
-        problems = [Problem(table, {}, seed) for seed in range(SPLITS)]
-        choices = [
-            Choice.named(entry["name"], {k: v for k, v in entry.items() if k != "name"})
-            for entry in METHODS.values()
-        ]
-        logs = np.array(
-            [np.concatenate([p.held_out(c, 0.2).logs for p in problems]) for c in choices]
-        )
-        finite = np.isfinite(logs)
-        means = logs[:, finite.all(axis=0)].mean(axis=1)
-        cells = [
-            (f"**{mean:.2f}**" if mean == means.max() else f"{mean:.2f}")
-            + (f" ({zeros})" if zeros else "")
-            for mean, zeros in zip(means, (~finite).sum(axis=1), strict=True)
-        ]
+        train, test = train_test_split(frame, test_size=0.25, random_state=0)
+        fits = [simstudy.DensityEstimator(name, random_state=0).fit(train) for name in names]
+        means = [fit.score_samples(test).mean() for fit in fits]
+        cells = [f"**{mean:.2f}**" if mean == max(means) else f"{mean:.2f}" for mean in means]
         rows.append(f"{label} | {len(frame)} | {frame.shape[1]} | {' | '.join(cells)}")
-    title = "Held-out log-likelihood per row (rows of density 0, which no method's mean includes)"
-    print_table(title, " | ".join(["data", "rows", "d", *METHODS]), rows)
+    print_table("Held-out log-likelihood per row", " | ".join(["data", "rows", "d", *names]), rows)
 
 
 if __name__ == "__main__":
-    parts = {"speed": speed, "unseen": unseen, "real": real}
+    parts = {"paper": paper, "speed": speed, "unseen": unseen, "real": real}
     with threadpool_limits(1):
         for part in sys.argv[1:] or parts:
             parts[part]()

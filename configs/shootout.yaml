@@ -1,8 +1,13 @@
-# Every density estimator on the 40 settings of Bos and Schmidt-Hieber.
-# KDE, SD and FD are as in paper.yaml, so the two studies have those fits in common.
+# The density estimators without networks, on the 40 settings of Bos and Schmidt-Hieber.
+# paper.yaml has SD and FD on the same samples, and its test points begin with these.
 seed: 0
 densities: [NBm, NBs, BTm, BTs, copula]
 dimensions: [4, 12]
 sample_sizes: [200, 1000, 5000, 25000]
-methods: [KDE, SD, FD, boundary-kde, lindsey, vine, gaussian-mixture]
-test_size: 1000000
+methods:
+  - KDE
+  - boundary-kde
+  - lindsey
+  - vine
+  - {name: gaussian-mixture, sample_sizes: [200, 1000, 5000]}  # slow beyond, and far behind
+test_size: 100000
