@@ -161,6 +161,14 @@ def test_density_falls_at_a_bound_where_it_vanishes():
     assert fit(x, HALF).pdf([[0]])[0] < 0.01  # the mode is at 0.27
 
 
+def test_far_apart_clusters_each_get_their_own_scale():
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(2300, 1)) + 1000 * rng.integers(2, size=(2300, 1))
+    truth = np.log(stats.norm.pdf(x[300:], [0, 1000]).mean(axis=1))
+
+    assert np.mean(truth - fit(x[:300]).log_pdf(x[300:])) < 0.04
+
+
 def test_a_change_of_units_changes_the_density_by_its_jacobian_alone():
     x = banana(300, np.random.default_rng(4))[0]
     moved = x * [2.0**40, 2.0**-20] + [0, 1]

@@ -59,16 +59,10 @@ class Chain:
         return x
 
     def _invert(self, source: Conditional, points: Points, ranks: Array, column: Units) -> Array:
-        y = source.frame.invert(points, source.quantiles(points, ranks))[:, None]
-        if source.frame.kind == "student":
-            return column.from_raw(y)
-        if source.frame.kind == "normal":  # y is a rank under the margin, so bisect for it
-            goal, y = y, np.full_like(y, 0.5)
-            for halvings in range(2, 50):
-                alone = Points(column.places(column.cube.from_cube(y)))
-                below = self.margins[source.j].density_and_cdf(alone, 0)[1][:, None] < goal
-                y += (2 * below - 1) * 0.5**halvings
-        return column.cube.from_cube(y.clip(0, 1))
+        y = source.frame.invert(points, source.quantiles(points, ranks))
+        if source.frame.kind == "normal":
+            y = _margin_quantiles(self.margins[source.j], y, column)
+        return _in_units(source, y, column)
 
     def dump(self) -> State:
         state: State = {"weights": self.weights, "dimension": np.array(len(self.margins))}
@@ -86,3 +80,36 @@ class Chain:
             [Conditional.restore(part(f"conditional{i}", state)) for i in range(len(weights))],
             weights,
         )
+
+
+def _in_units(source: Conditional, y: Array, column: Units) -> Array:
+    """Take values of r, for a Student frame, or else of the cube to the data's units; (n, 1)."""
+    if source.frame.kind == "student":
+        return column.from_raw(y[:, None])
+    return column.cube.from_cube(y[:, None].clip(0, 1))
+
+
+def _margin_quantiles(margin: Margin, ranks: Array, column: Units) -> Array:
+    """Find the values in the cube that have these ranks, by false position.
+
+    The brackets are equal steps of both the cube and the frame, between which the CDF is all but
+    straight, so a few iterations leave only rounding.
+    """
+
+    def cdf(u: Array) -> Array:
+        points = Points(column.places(column.cube.from_cube(u[:, None])))
+        return margin.density_and_cdf(points, 0)[1]
+
+    steps = np.linspace(0, 1, 2049)
+    y = margin.fitted.frame.invert(Points(Places(*np.zeros((3, 1, 1)))), steps[1:-1])
+    nodes = np.union1d(steps, column.places(_in_units(margin.fitted, y, column)).cube)
+    values = np.maximum.accumulate(cdf(nodes))
+    upper = np.searchsorted(values, ranks).clip(1, len(nodes) - 1)
+    low, high = (np.array([nodes[i], values[i] - ranks]) for i in (upper - 1, upper))
+    for _ in range(4):
+        u = low[0] + (high[0] - low[0]) * (low[1] / np.minimum(low[1] - high[1], -1e-300)).clip(
+            0, 1
+        )
+        found = np.array([u, cdf(u) - ranks])
+        low, high = np.where(found[1] < 0, found, low), np.where(found[1] < 0, high, found)
+    return u

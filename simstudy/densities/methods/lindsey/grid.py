@@ -152,15 +152,32 @@ def window_density(heights: Array, window: Array, v: Array) -> Array:
     return out
 
 
+@njit(inline="always")
+def _cell_mass(left: float, rise: float, end: float) -> float:
+    """Integrate left + rise t from 0 to `end`, or as near as the cell [0, 1] allows."""
+    t = min(max(end, 0.0), 1.0)
+    return t * (left + rise * t / 2)
+
+
+@kernel(error_model="numpy")
 def window_quantiles(heights: Array, window: Array, ranks: Array) -> Array:
     """Invert at ranks[i] the CDF of the density that column i of heights gives on its window."""
-    cells, points = len(heights) - 1, np.arange(len(ranks))
-    knots = np.arange(cells + 1)[:, None]
-    ends = np.clip(window[:, None] * cells - knots[:-1], 0, 1)  # the window within each cell
-    left, rise = heights[:-1].astype(float), np.diff(heights.astype(float), axis=0)
-    before, upto = ends * (left + rise * ends / 2)
-    totals = np.cumsum(upto - before, axis=0)
-    goal = ranks * totals[-1]
-    cell = (totals[:-1] <= goal).sum(axis=0)
-    a, b, mass = left[cell, points], rise[cell, points], (upto - totals)[cell, points] + goal
-    return (cell + 2 * mass / (a + np.sqrt(np.maximum(a * a + 2 * b * mass, 0)))) / cells
+    cells, out = len(heights) - 1, np.empty(len(ranks))
+    totals = np.zeros(cells + 1)
+    for i in range(len(ranks)):
+        own = min(i, window.shape[1] - 1)
+        low, high = window[0, own] * cells, window[1, own] * cells
+        for cell in range(cells):
+            left, rise = heights[cell, i], np.float64(heights[cell + 1, i]) - heights[cell, i]
+            mass = _cell_mass(left, rise, high - cell) - _cell_mass(left, rise, low - cell)
+            totals[cell + 1] = totals[cell] + mass
+        goal, cell = ranks[i] * totals[cells], 0
+        while cell < cells - 1 and totals[cell + 1] <= goal:
+            cell += 1
+        start, rise = (
+            np.float64(heights[cell, i]),
+            np.float64(heights[cell + 1, i]) - heights[cell, i],
+        )
+        mass = goal - totals[cell] + _cell_mass(start, rise, low - cell)
+        out[i] = (cell + 2 * mass / (start + np.sqrt(max(start**2 + 2 * rise * mass, 0.0)))) / cells
+    return out
