@@ -1,5 +1,5 @@
 # Theorems 3 and 4 of Bertin and Klutchnikoff: does the selected bandwidth follow the best fixed one
-# as the kernel's smoothness changes? Under a minute on one core. See docs/chaos.md.
+# as the kernel's smoothness changes? Two minutes on one core. See docs/chaos.md.
 seed: 0
 functionals: [{name: holder, vary: {smoothness: [0.5, 1, 2]}}]
 dimensions: 256

@@ -1,5 +1,5 @@
 # Regression on Brownian paths: the chaos estimator's rules against five baselines.
-# About 11 minutes on one core. See docs/chaos.md.
+# About 10 minutes on one core. See docs/chaos.md.
 seed: 0
 functionals: [sine, square, energy, step, exp, asian,                # with known kernels
               maximum, range, call, asian-call, occupation, wave]    # held out from the default's design
