@@ -3,15 +3,15 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --no-compile --editable
 # More, by name: make bench BENCHMARKS="agreement lindsey real_line"; the last needs the extra `bench`
-BENCHMARKS ?= training kde densities own_data study chaos scenarios
+BENCHMARKS ?= training kde densities own_data regression chaos study scenarios scheduling report
 ONE_THREAD := OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 MKL_NUM_THREADS=1
 
 # Bytecode is written on first use. Without it, every worker would compile its libraries anew.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo smoke paper chaos shootout test lint bench
+.PHONY: demo smoke welch paper replicated chaos shootout test lint bench
 
-demo smoke paper chaos: .venv/installed
+demo smoke welch paper replicated chaos: .venv/installed
 	$(BIN)/simstudy run configs/$@.yaml
 
 shootout: .venv/installed-dev

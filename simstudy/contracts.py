@@ -329,9 +329,9 @@ class Kind(ABC):
         return method
 
     @property
-    def told(self) -> Any:
-        """What `inform` tells that a method would not assume, as JSON. It is part of fits' keys."""
-        return None
+    def is_news(self) -> bool:
+        """Whether `inform` tells a method anything that it would not assume."""
+        return False
 
     @abstractmethod
     def draw(self, n: int, rng: Generator) -> Sample: ...

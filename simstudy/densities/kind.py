@@ -174,8 +174,8 @@ class DensityTarget(PointKind):
             ) from None
 
     @property
-    def told(self) -> Any:
-        return None if is_unit(self.box) else self.box.tolist()
+    def is_news(self) -> bool:
+        return not is_unit(self.box)
 
     def inform(self, method: Any) -> Any:
         """A method that asks is told the support. A cube that was only guessed is not told."""

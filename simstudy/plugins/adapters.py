@@ -99,7 +99,8 @@ def adapt() -> None:
     """Change those libraries that have finished loading."""
     for name in waiting.keys() & sys.modules.keys():
         module = sys.modules[name]
-        if module and not getattr(module.__spec__, "_initializing", False):
+        # A change may import something, and so come here again for the others.
+        if name in waiting and module and not getattr(module.__spec__, "_initializing", False):
             waiting.pop(name)(module)
 
 

@@ -103,12 +103,11 @@ class _Planner:
             distinctive = identity.distinctive(component, built, kind, dimension)
             root = digest(study.settings.seed, distinctive, dimension)
             parts = [*map(str, target.parts)]
-            told = [] if target.told is None else [target.told]
         with under("metrics"), refusals():
             target.check_metrics(self.scoring.metrics)
         self.target_options.setdefault(entry.label, options)
         own_kind = [] if study.kind_component.built_in else [study.kind_component.version]
-        key = digest(root, component.version, options, *own_kind, *told)
+        key = digest(root, component.version, options, *own_kind)
         replicates = study.precision.least if study.precision else max(study.replicates.values())
         size = max(study.test_size, min(study.test_size * replicates, _MOST_FACTS))
         facts = digest(key, self.scorer, size)

@@ -201,3 +201,14 @@ def test_a_network_of_format_1_is_exported_and_predicts_the_same_in_keras(lab, o
     # The sample, the responses and the network together give the training error of the table.
     error = np.mean((predicted - method.responses(x).y) ** 2)
     assert error == pytest.approx(row.train_error, rel=1e-4)
+
+
+def test_a_folder_of_format_2_opens_and_gives_the_same_tables(lab, data):
+    before = lab.snapshot(shutil.copytree(data / "format2", "old"))
+    assert "8 of 8 fits done" in lab.cli("status", "old")
+    tables = [path for path in before if path.suffix == ".csv"]
+    for path in tables:
+        path.unlink()
+    lab.cli("merge", "old", "old", "--no-report")
+    assert [path.read_bytes() for path in tables] == [before[path] for path in tables]
+    assert len(lab.cli("export", "old", "--samples").split()) == 2

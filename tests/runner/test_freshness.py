@@ -11,6 +11,7 @@ from pathlib import Path
 import pytest
 
 import simstudy
+from simstudy.densities.kind import DensityTarget
 from simstudy.runner.folder import Folder
 
 METHOD = """
@@ -251,8 +252,9 @@ def test_a_worker_with_another_library_is_recorded_truly_and_checked_later(lab, 
     monkeypatch.syspath_prepend(lab.path / "here")
     start = subprocess.Popen
 
-    def elsewhere(command, env, **options):
-        return start(command, env=env | {"PYTHONPATH": f"there:{env['PYTHONPATH']}"}, **options)
+    def elsewhere(command, env=None, **options):
+        env = env and env | {"PYTHONPATH": f"there:{env['PYTHONPATH']}"}
+        return start(command, env=env, **options)
 
     with monkeypatch.context() as patch:
         patch.setattr(subprocess, "Popen", elsewhere)
@@ -374,3 +376,18 @@ def test_estimates_of_format_1_are_kept_while_their_source_is(lab, data):
         lab.run("--set", "methods=mine.py:Kept", output=name)
         assert lab.table(name).zero_error[0] > 1.2 * errors.zero_error[0]
         assert lab.table(name, "timings").fit_seconds[0] != seconds[1]
+
+
+@pytest.mark.parametrize(("on_the_cube", "trained"), [(True, False), (False, True)])
+def test_networks_of_format_1_are_kept_unless_they_took_another_support_for_the_cube(
+    lab, data, monkeypatch, on_the_cube, trained
+):
+    shutil.copytree(data / "format1", "out")
+    seconds = lab.table(name="timings").dropna(subset="network").fit_seconds
+    monkeypatch.setattr(DensityTarget, "is_news", not on_the_cube)
+    training = {"networks": 2, "epochs": 100}
+    lab.run(
+        densities="NBs", dimensions=4, sample_sizes=200, methods=["SD", "FD"], training=training
+    )
+    assert (list(lab.table(name="timings").fit_seconds) != list(seconds)) == trained
+    assert len(lab.table("out/previous/1")) == 5

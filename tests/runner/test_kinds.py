@@ -7,9 +7,7 @@ import numpy as np
 import pytest
 
 import simstudy
-from simstudy.config.resolve import load_study
 from simstudy.runner import seeds
-from simstudy.runner.planner import make_plan
 
 CLASSIFICATION = {
     "densities": None,
@@ -153,13 +151,3 @@ def test_the_portrait_is_of_the_fit_of_median_loss(lab, replicates):
         assert set(drawn.replicate) == {median.replicate}
         np.testing.assert_allclose(drawn.value, median.level, rtol=1e-4)
     assert estimates[estimates.method.isna()].query("0 < x < 1").value.eq(1).all()
-
-
-def test_a_fit_that_is_told_a_support_has_a_key_of_its_own(lab):
-    """Format 1 holds estimates that took every support for the cube; they must not be found."""
-
-    def key(support):
-        Path("own.py").write_text(f"import toys\nclass Own(toys.Flat): support = {support}")
-        return make_plan(load_study(lab.config(densities="own.py:Own", methods="FD"))).cells[0].key
-
-    assert key(None) == key((0, 1)) != key((0, 2))

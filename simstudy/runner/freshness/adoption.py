@@ -13,6 +13,7 @@ from simstudy.config.catalog import Component
 from simstudy.config.resolve import Study
 from simstudy.plugins import libraries, usage
 from simstudy.plugins.code import Code
+from simstudy.runner.bench import Bench
 from simstudy.runner.freshness.evidence import codes
 from simstudy.runner.freshness.footprints import Role, adoption_key
 from simstudy.runner.freshness.survey import Survey
@@ -27,12 +28,14 @@ _FINGERPRINT = 20
 
 def adoptions(study: Study, survey: Survey, store: Store, old: Plan | None) -> list[Record]:
     """Say of each cell whose estimates these are, as if today's code and data had made them."""
-    plan, records = survey.plan, list[Record]()
+    plan, records, bench = survey.plan, list[Record](), Bench()
     earlier = codes(*old.methods.values(), *(p.component for p in old.problems)) if old else []
     then = make_plan(_with_versions(study, earlier)) if earlier else plan
     for cell, old_cell in zip(plan.cells, then.cells, strict=True):
         key, states = adoption_key(cell.state_key), store.records(old_cell.state_key)
-        if any(state.values.get("format") == 1 for state in states) and not store.records(key):
+        is_old = any(state.values.get("format") == 1 for state in states) and not store.records(key)
+        # In format 1, a method was told nothing of its target.
+        if is_old and not bench.target(plan.problems[cell.problem], plan.scoring).target.is_news:
             files: dict[Role, Any] = {
                 "target": _files(plan.problems[cell.problem].component),
                 "method": _files(plan.methods[cell.method]),
