@@ -49,7 +49,7 @@ def run(folder, config, *options):
 def everyday(root):
     run(root / "warm", SMOKE)  # compiles
     wide = {"densities": ["BTm", "copula"], "dimensions": [4, 12], "sample_sizes": [200, 5000]}
-    wide |= {"training": {"networks": 30}}
+    wide |= {"training": {"networks": 10}}
     one, two = (run(root / f"jobs{jobs}", wide, "--jobs", jobs, "--no-report") for jobs in (1, 2))
     largest = {"dimensions": [4, 12], "sample_sizes": 25_000, "training": {"networks": 2}}
     rows = [
@@ -57,7 +57,7 @@ def everyday(root):
         f"configs/smoke.yaml, with its report | {run(root / 'smoke', SMOKE)}",
         f"NBs, d = 4, n = 1000: KDE and 50 + 50 networks, with the report | {run(root / 'a', {})}",
         f"the paper's largest settings, 2 + 2 networks | {run(root / 'largest', largest)}",
-        f"488 fits, one job | {one}",
+        f"168 fits, one job | {one}",
         f"the same, two jobs: {one.seconds / two.seconds:.2f} times as fast | {two}",
         f"the same, already stored | {run(root / 'jobs2', wide, '--no-report')}",
     ]
@@ -70,12 +70,11 @@ def tiny_fits(root):
     config |= {"methods": {"name": "KDE", "bandwidth": 0.5}}
     usage = run(root / "tiny", config, "--jobs", 1, "--no-report")
     density, method = simstudy.density("copula", 4), simstudy.estimator("KDE", bandwidth=0.5)
-    test = density.sample(100, np.random.default_rng(0))
-    truth = density.pdf(test)
 
     def bare(seed):
         rng = np.random.default_rng(seed)
-        errors = (method.fit(density.sample(20, rng), rng).pdf(test) - truth) ** 2
+        test = density.sample(100, rng)
+        errors = (method.fit(density.sample(20, rng), rng).pdf(test) - density.pdf(test)) ** 2
         return errors.mean(), errors.std()
 
     bare(0)
@@ -105,4 +104,5 @@ def scaling(root):
 if __name__ == "__main__":
     with TemporaryDirectory() as scratch:
         for part in everyday, tiny_fits, scaling:
-            part(Path(scratch))
+            if part.__name__ in sys.argv or len(sys.argv) == 1:
+                part(Path(scratch))

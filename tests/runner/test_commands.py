@@ -55,7 +55,9 @@ def test_several_workers_can_fill_a_cold_compiler_cache(lab):
     environment = os.environ | {"NUMBA_CACHE_DIR": str(lab.path / "cache")}
     for output, jobs in [("cold", 3), ("warm", 1)]:
         arguments = ["study.yaml", "--output", output, "--jobs", jobs, "--no-report"]
-        assert lab.start("run", *arguments, env=environment).wait() == 0
+        process = lab.start("run", *arguments, env=environment)
+        assert process.communicate()[1].count("Compiling") == (output == "cold")
+        assert process.returncode == 0
     assert list(Path("cache").rglob("*.nbc"))
     assert lab.bytes("cold") == lab.bytes("warm")
 
