@@ -76,7 +76,7 @@ def busy(config, output, **place):
 def many_workers(root):
     from distributed import LocalCluster
 
-    config = sleepers(root, 20, 150_000)
+    config = sleepers(root, 20, 100_000)
     rows = [f"local | {busy(config, root / 'local', jobs=WORKERS)}"]
     options = {
         "host": "127.0.0.1",
@@ -87,7 +87,7 @@ def many_workers(root):
         rows.append(f"dask | {busy(config, root / 'dask', scheduler=cluster.scheduler_address)}")
     header = "where | workers | seconds until all have started | time used | "
     header += "driver's CPU, µs a fit | workers that it could feed"
-    print_table(f"150,000 fits that sleep for 20 ms, on {WORKERS} workers", header, rows)
+    print_table(f"100,000 fits that sleep for 20 ms, on {WORKERS} workers", header, rows)
 
 
 def simulate(workers):
@@ -145,12 +145,12 @@ def forecasts(root):
 
 
 if __name__ == "__main__":
-    parts = sys.argv[1:] or ["simulated", "workers"]
+    parts = sys.argv[1:] or ["simulated", "forecasts", "workers"]
     with TemporaryDirectory() as scratch:
         if "simulated" in parts:
             header = "workers | ideal, s | end, s | ratio | time left, said over true"
             rows = [*map(simulate, (2, 16, WORKERS))]
-            rows += [forecasts(Path(scratch))] if "workers" in parts else []
+            rows += [forecasts(Path(scratch))] if "forecasts" in parts else []
             print_table(
                 "The paper's recorded timings on simulated workers, and a real run", header, rows
             )
