@@ -104,7 +104,7 @@ def simulate(workers):
     events, waiting, order, forecasts = [], [], count(), []
     now, idle, tasks = 0.0, workers, 0
     while backlog.jobs:
-        while tasks < pool.slots and (work := backlog.take(pool.slots, pool.longest_task)):
+        while tasks < pool.slots and (work := backlog.take(pool.slots, pool.task_seconds)):
             waiting.append(work)
             tasks += 1
         while idle and waiting:

@@ -15,7 +15,6 @@ from simstudy.runner.plan import NO_MEMBER, Cell, Plan
 from simstudy.runner.store import Record, count_of
 from simstudy.runner.tasks import Results, Stage, Task, make_task
 
-SHORTEST_TASK = 0.2  # seconds
 MOST_UNITS = 2**18
 MOST_STATES = 5000
 FEW_REPLICATES = 12
@@ -280,7 +279,7 @@ class Backlog:
         long = (job for job in self._queue if job.stage == "fit" and len(job.units) >= 20)
         self._probes += ((job, job.paces[0], 3 if len(job.units) >= 50 else 1) for job in long)
 
-    def take(self, slots: int, longest: float) -> tuple[Job, Task] | None:
+    def take(self, slots: int, limits: tuple[float, float]) -> tuple[Job, Task] | None:
         """The next task; None if all must wait."""
         while self._probes:
             job, pace, count = self._probes.popleft()
@@ -290,17 +289,17 @@ class Backlog:
             self.order(slots)
         for position, job in enumerate(self._queue):
             if job.stage != "combine" or not (job.cell and self._open[job.cell.key]):
-                task = self._task(job, self._count(job, slots, longest))
+                task = self._task(job, self._count(job, slots, limits))
                 if not len(job.units):
                     del self._queue[position]
                 return job, task
         return None
 
-    def _count(self, job: Job, slots: int, longest: float) -> int:
+    def _count(self, job: Job, slots: int, limits: tuple[float, float]) -> int:
         """Tasks shrink with the work that is left (guided self-scheduling)."""
         if job.stage == "combine":
             return 1
-        seconds = min(longest, max(SHORTEST_TASK, self.seconds_left / (4 * slots)))
+        seconds = min(limits[1], max(limits[0], self.seconds_left / (4 * slots)))
         trusted = MOST_STATES * job.known + 1 + 30 * job.paces[0].units
         most = MOST_STATES if job.stage == "rescore" else MOST_UNITS
         return max(1, min(int(seconds / job.expected), trusted, most))

@@ -32,7 +32,8 @@ _LOST = "the connection to the dask scheduler was lost"
 
 
 class DaskPool:
-    longest_task = 5.0  # results come back only at a task's end, so a lost task should be short
+    # dask spends milliseconds on a task. But results come only at its end, and are lost with it.
+    task_seconds = (1.0, 5.0)
 
     def __init__(self, address: str) -> None:
         self._client = _connect(address)
@@ -58,7 +59,7 @@ class DaskPool:
     @property
     def slots(self) -> int:
         """Waiting tasks hide the network's delay, and tell an adaptive cluster to grow."""
-        return max(1, 2 * self.cores)
+        return self.cores + self.cores // 4 + 1
 
     def submit(self, task: Task, notify: Notify) -> None:
         threading.Thread(target=self._see_through, args=(task, notify), daemon=True).start()

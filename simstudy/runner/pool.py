@@ -44,8 +44,8 @@ Notify = Callable[[Results | Compiling | BaseException | None], None]
 class Pool(Protocol):
     """Where tasks run."""
 
-    longest_task: float
-    """Seconds of work that one task should hold at most."""
+    task_seconds: tuple[float, float]
+    """The work that one task should hold at least, and at most."""
 
     @property
     def cores(self) -> int:
@@ -62,7 +62,7 @@ class Pool(Protocol):
 
 
 class LocalPool:
-    longest_task = 30.0  # results are sent as they come, so a long task puts nothing at risk
+    task_seconds = (0.2, 30.0)  # results are sent as they come, so a long task risks nothing
 
     def __init__(self, jobs: int) -> None:
         # With many workers, a few waiting tasks keep them busy while the driver writes.

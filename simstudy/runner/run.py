@@ -250,7 +250,7 @@ class Dispatcher:
         """Fill the free slots. True if one stays free, perhaps for want of an unwritten record."""
         pool = self.pool
         while self._running < pool.slots:
-            work = self.backlog.take(pool.slots, pool.longest_task)
+            work = self.backlog.take(pool.slots, pool.task_seconds)
             if work is None:
                 return True
             self._running += 1
