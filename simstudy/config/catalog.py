@@ -155,7 +155,8 @@ def configure(bare: Component, options: Mapping[str, Any], base: Path) -> Compon
 
     They are the options marked `Nested`, and entries anywhere inside those of an estimator.
     """
-    factory, parts = bare.load(), []
+    factory = bare.load()
+    parts: list[Any] = []
 
     def take(value: Any, place: Place, mark: Nested | None) -> Any:
         name = value.get("name") if isinstance(value, dict) else None
@@ -322,7 +323,7 @@ def builder(component: Component, kind: type[Kind]) -> Callable[[], Any]:
     if component.built_in or (simple and isinstance(first, FunctionMethod)):
         return lambda: first
     if simple and type(first) is component.load():
-        return partial(type(first), **component.options)
+        return partial(component.load(), **component.options)
     return partial(build, component, kind, guard=True)
 
 

@@ -35,7 +35,7 @@ def logs_of(density: Any, x: Array, values: Array, source: str) -> Array:
     if faint.any() and hasattr(density, "log_pdf"):
         own = np.asarray(density.log_pdf(x[faint]))
         zero = own == -inf
-        own = checked(np.where(zero, 0, own), (np.count_nonzero(faint),), f"{source}'s log_pdf")
+        own = checked(np.where(zero, 0, own), (int(faint.sum()),), f"{source}'s log_pdf")
         logs[faint] = np.where(zero, -inf, own)
     return logs
 
@@ -207,7 +207,7 @@ class DensityTally(Tally):
             g = _Values(self.estimate, points, self.target.evaluate(self.estimate, points.x))
         except Exception:  # a study asks no estimate for draws, so it need not manage them
             return False
-        return np.count_nonzero(g.ratio > self._mass.count) > HIDDEN * PROBES
+        return bool(np.count_nonzero(g.ratio > self._mass.count) > HIDDEN * PROBES)
 
     def _estimate(self, metric: str) -> tuple[float, float]:
         a, b = self._strata
