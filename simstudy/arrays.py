@@ -41,7 +41,7 @@ def inside(x: Array, box: Array) -> Array:
 
 def inside_cube(x: Array) -> Array:
     """Say of each of the points (n, d) whether it lies in [0, 1]^d."""
-    return np.asarray(((x >= 0) & (x <= 1)).all(axis=1))
+    return inside(x, np.array([0.0, 1.0]))
 
 
 def as_floats(values: Any) -> Array:

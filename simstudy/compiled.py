@@ -28,6 +28,7 @@ import numpy as np
 from numba.core import bytecode, caching, compiler, serialize, sigutils
 from numba.core.compiler_lock import global_compiler_lock
 
+from simstudy.files import write_atomically
 from simstudy.plugins import libraries
 
 PATIENCE = 180
@@ -77,13 +78,8 @@ class KernelCache(caching.NullCache):
     def save_overload(self, sig: Any, cres: Any) -> None:
         portable = not cres.library.has_dynamic_globals and all(x.can_cache for x in cres.lifted)
         if portable and (path := self._path(sig)):
-            partial = path.with_suffix(f".{secrets.token_hex(8)}")
             with suppress(OSError):
-                try:
-                    partial.write_bytes(serialize.dumps(cres._reduce()))
-                    partial.replace(path)
-                finally:
-                    partial.unlink(missing_ok=True)
+                write_atomically(path, serialize.dumps(cres._reduce()))
 
     @cached_property
     def _ingredients(self) -> str:

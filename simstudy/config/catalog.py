@@ -323,7 +323,7 @@ def builder(component: Component, kind: type[Kind]) -> Callable[[], Any]:
     if component.built_in or (simple and isinstance(first, FunctionMethod)):
         return lambda: first
     if simple and type(first) is component.load():
-        return partial(component.load(), **component.options)
+        return partial(first.__class__, **component.options)
     return partial(build, component, kind, guard=True)
 
 
