@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from itertools import chain
 from math import isfinite, isnan, nan, sqrt
+from time import process_time
 from typing import Any, ClassVar
 
 import numpy as np
@@ -296,6 +297,8 @@ class PointScorer:
         self._sources = target.sources(self._metrics, streams)
         self._kept: dict[tuple[str, int], Points] = {}
         self.nbytes = 0
+        self.drawing_seconds = 0.0
+        """CPU time spent on test points, which all estimates share, and so is no part of theirs."""
 
     def score(self, estimates: Sequence[Any]) -> list[Columns | Exception]:
         """Give each estimate its columns, or its exception. A fault of the truth is raised."""
@@ -350,7 +353,9 @@ class PointScorer:
                 yield self._kept.get((purpose, number)) or self._draw(purpose, number, n)
 
     def _draw(self, purpose: str, number: int, n: int) -> Points:
+        started = process_time()
         points = self._sources[purpose](n, self._streams(purpose, number))
+        self.drawing_seconds += process_time() - started
         if not isinstance(points, Points) or not len(points.x) == len(points.truth) == n:
             raise TypeError(f"test_points must return Points(x, truth), both with n = {n} rows")
         for array in points.arrays:

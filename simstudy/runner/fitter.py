@@ -375,7 +375,10 @@ class Fitter:
                 if self.witness and not self.metrics:
                     self.outbox.witnesses[first[0]] = self.witness.of_score(first[0])
             self._begin(first, "score")
+            drawing = getattr(scorer, "drawing_seconds", 0.0)
             scores: Sequence[Any] = scorer.score(estimates)
+            if drawing := getattr(scorer, "drawing_seconds", 0.0) - drawing:
+                self._discount(drawing, first)
         except FAULTS as error:
             scores = [error] * len(batch)
         seconds = (self.clock() - self.started) / len(batch)
@@ -390,6 +393,13 @@ class Fitter:
             else:
                 if task.portray:
                     self._portray(fit)
+
+    def _discount(self, drawing: float, unit: Unit) -> None:
+        """Keep test points out of a fit's time. A task's pace bears its members' share of them."""
+        self.started += drawing
+        if unit[1] != NO_MEMBER:
+            share = np.count_nonzero(self.task.units[:, 0] == unit[0]) / self.cell.members
+            self.outbox.discount(drawing * (1 - share))
 
     def _portray(self, fit: Fitted) -> None:
         self._begin(fit.unit, "portrait")

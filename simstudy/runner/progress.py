@@ -115,6 +115,8 @@ class Progress:
         outlook = f"{'at least' if unknown else 'about'} {duration(left)} left"
         if self.compiling > 0 or not cores:
             outlook = "compiling" if cores else "waiting for workers"
+        elif left < 1 and not done:  # the workers' start takes longer than that, and is not counted
+            outlook = "starting"
         parts = [f"{done:,} of {counted(backlog.total, 'fit')} done{failed}"]
         parts += [precision_reached(backlog), f"{duration(elapsed)} so far, {outlook}"]
         line = "; ".join(filter(None, parts))

@@ -149,6 +149,10 @@ class Outbox:
         if self._task.careful:
             self._send(Step(unit, timed))
 
+    def discount(self, seconds: float) -> None:
+        """Leave time that has just been spent out of the next results, and so out of the pace."""
+        self._finished_at = min(self._finished_at + seconds, monotonic())
+
     def discard(self) -> None:
         self.rows, self.failures, self.records = [], {}, []
 

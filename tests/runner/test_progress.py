@@ -1,0 +1,66 @@
+"""The times that a run records and foretells, on a clock that only the tests move."""
+
+from pathlib import Path
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+
+from simstudy import scoring
+from simstudy.config.resolve import load_study
+from simstudy.densities.kind import DensityTarget
+from simstudy.runner import fitter, progress, tasks
+from simstudy.runner.backlog import Backlog
+from simstudy.runner.bench import Bench
+from simstudy.runner.ledger import Ledger
+from simstudy.runner.planner import make_plan
+from simstudy.runner.store import Store, decode_columns
+
+
+@pytest.fixture
+def clock(monkeypatch):
+    clock = SimpleNamespace(now=0.0)
+    readers = [(scoring, "process_time"), (fitter, "_cpu_seconds")]
+    for module, name in [*readers, (tasks, "monotonic"), (progress, "monotonic")]:
+        monkeypatch.setattr(module, name, lambda: clock.now)
+    return clock
+
+
+def ledger_of(lab, **keys):
+    return Ledger(make_plan(load_study(lab.config(**keys))), Store(Path("packs")))
+
+
+def costing(seconds, clock, function):
+    def slow(*arguments):
+        clock.now += seconds
+        return function(*arguments)
+
+    return slow
+
+
+@pytest.mark.parametrize(("members", "share"), [([-1], 1), ([3], 0.1), (range(10), 1)])
+def test_test_points_count_towards_no_fit_and_towards_the_pace_in_proportion(
+    lab, clock, monkeypatch, members, share
+):
+    for name, seconds in ("test_points", 100), ("evaluate", 1):
+        slow = costing(seconds, clock, getattr(DensityTarget, name))
+        monkeypatch.setattr(DensityTarget, name, slow)
+    team = {"name": "toys.py:Team", "networks": 10}
+    ledger = ledger_of(lab, methods=["toys.py:Level" if -1 in members else team])
+    task = tasks.make_task(ledger, "fit", ledger.plan.cells[0], np.array([[0, m] for m in members]))
+    sent = []
+    fitter.perform(task, Bench(), sent.append)
+
+    blocks = [record.payload for news in sent for record in news.records if record.key == task.key]
+    scores = np.concatenate([decode_columns(block)["score_seconds"] for block in blocks])
+    assert scores.tolist() == [1] * len(members)
+    assert sum(news.seconds for news in sent) == pytest.approx(len(members) + 100 * share)
+
+
+def test_a_tiny_study_states_no_time_left_before_its_first_fit(lab, clock, capsys):
+    backlog, shown = Backlog(ledger_of(lab, replicates=2)), progress.Progress()
+    for fits_left, outlook in (2, "so far, starting\n"), (1, " s left\n"):
+        clock.now += 10
+        backlog.fits_left = fits_left
+        shown.update(backlog, 1)
+        assert capsys.readouterr().err.endswith(outlook)
