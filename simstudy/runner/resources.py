@@ -12,6 +12,8 @@ LEAST_WORKER = 150 * 2**20
 
 _MEMBERSHIP = Path("/proc/self/cgroup")
 _HIERARCHY = Path("/sys/fs/cgroup")
+_CPUINFO = Path("/proc/cpuinfo")
+_MODEL_FIELDS = ("cpu family", "model", "CPU implementer", "CPU part")  # x86, then Arm
 
 
 def cpus() -> int:
@@ -63,7 +65,9 @@ def _text(path: Path) -> str:
 
 @cache
 def processor() -> str:
-    for line in _text(Path("/proc/cpuinfo")).splitlines():
-        if line.startswith("model name"):
-            return line.partition(":")[2].strip()
-    return platform.processor() or platform.machine()
+    """Its name and model numbers: a virtual machine may give several generations one name."""
+    lines = (line.partition(":") for line in _text(_CPUINFO).split("\n\n")[0].splitlines())
+    fields = {key.strip(): value.strip() for key, _, value in lines}
+    name = fields.get("model name") or platform.processor() or platform.machine()
+    numbers = "/".join(fields[key] for key in _MODEL_FIELDS if key in fields)
+    return f"{name} ({numbers})" if numbers else name

@@ -174,3 +174,19 @@ def test_a_run_keeps_within_its_control_group(lab, monkeypatch, membership, file
     assert resources.memory() == 2**30
     assert "memory allows 2 jobs, not 3" in lab.run("--dry-run", jobs=3, replicates=9)
     assert "this job has 1.0 GiB" in lab.run(sample_sizes=10**8, status=2)
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("cpu family\t: 25\nmodel\t\t: 17\nmodel name\t: AMD EPYC\n", "AMD EPYC (25/17)"),
+        ("cpu family\t: 26\nmodel\t\t: 2\nmodel name\t: AMD EPYC\n", "AMD EPYC (26/2)"),
+        ("CPU implementer\t: 0x41\nCPU part\t: 0xd0c\n", "arm (0x41/0xd0c)"),
+        ("", "arm"),
+    ],
+)
+def test_processors_of_one_name_are_told_apart(tmp_path, monkeypatch, text, expected):
+    (tmp_path / "cpuinfo").write_text(f"processor\t: 0\n{text}\nprocessor\t: 1\n{text}")
+    monkeypatch.setattr(resources, "_CPUINFO", tmp_path / "cpuinfo")
+    monkeypatch.setattr(resources.platform, "processor", lambda: "arm")
+    assert resources.processor.__wrapped__() == expected
