@@ -18,8 +18,8 @@ from benchmarks.timing import print_table
 from simstudy.contracts import Array
 from simstudy.densities.cube import unit_box
 from simstudy.densities.methods.kernels import Kernel
-from simstudy.report import inference
-from simstudy.report.inference import Interval, Logs, Paired
+from simstudy.results import inference
+from simstudy.results.inference import Interval, Logs, Paired
 
 SETTING = ["target", "dimension", "sample_size"]
 SAMPLE = [*SETTING, "replicate"]

@@ -16,14 +16,14 @@ import numpy as np
 from benchmarks.timing import print_table
 from simstudy.config.resolve import load_study
 from simstudy.contracts import Array
-from simstudy.report import inference
-from simstudy.runner.bench import Bench
-from simstudy.runner.fitter import perform
-from simstudy.runner.ledger import Ledger, part_column
-from simstudy.runner.plan import NO_MEMBER
-from simstudy.runner.planner import make_plan
-from simstudy.runner.store import Store
-from simstudy.runner.tasks import Results, make_task
+from simstudy.execute.cache import WorkerCache
+from simstudy.execute.fitter import perform
+from simstudy.execute.tasks import Results, make_task
+from simstudy.plan.model import NO_MEMBER
+from simstudy.plan.planner import make_plan
+from simstudy.results import inference
+from simstudy.storage.index import ResultIndex, part_column
+from simstudy.storage.store import Store
 
 REPLICATES = 10, 50
 INVENTED = 10_000
@@ -122,11 +122,11 @@ def run(config: dict[str, Any], seed: int) -> Array:
     plan = make_plan(
         load_study(config | {"sample_sizes": SIZES, "replicates": count, "seed": seed})
     )
-    units, bench = np.column_stack([np.arange(count), np.full(count, NO_MEMBER)]), Bench()
+    units, bench = np.column_stack([np.arange(count), np.full(count, NO_MEMBER)]), WorkerCache()
     column = part_column(next(iter(plan.problems[0].parts), None), "test_error")
     cells = sorted(plan.cells, key=lambda cell: (cell.method, cell.sample_size))
     with TemporaryDirectory() as folder:
-        ledger, news = Ledger(plan, Store(Path(folder))), []
+        ledger, news = ResultIndex(plan, Store(Path(folder))), []
         for cell in cells:
             perform(make_task(ledger, "fit", cell, units), bench, news.append)
         ledger.store.add([x for sent in news if isinstance(sent, Results) for x in sent.records])

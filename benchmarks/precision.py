@@ -9,11 +9,11 @@ import numpy as np
 from benchmarks.timing import print_table
 from simstudy.config.resolve import load_study
 from simstudy.config.schema import Precision
-from simstudy.report.inference import mean_interval
-from simstudy.runner.ledger import Ledger
-from simstudy.runner.plan import NO_MEMBER
-from simstudy.runner.planner import make_plan
-from simstudy.runner.store import Record, Store, encode_columns
+from simstudy.plan.model import NO_MEMBER
+from simstudy.plan.planner import make_plan
+from simstudy.results.inference import mean_interval
+from simstudy.storage.index import ResultIndex
+from simstudy.storage.store import Record, Store, encode_columns
 
 STUDIES = 2000
 LOSSES = {  # each of mean 1
@@ -29,7 +29,7 @@ def stop(plan, losses):
     store, (cell,) = Store(Path(os.devnull)), plan.cells
     values = {"units": [[NO_MEMBER, 0, len(losses)]], "names": ["test_error"]}
     store.remember([Record(cell.score_key, values, encode_columns({"test_error": losses}))])
-    return Ledger(plan, store).reach(cell).replicates
+    return ResultIndex(plan, store).reach(cell).replicates
 
 
 def coverage(plan, draw):

@@ -16,16 +16,16 @@ import yaml
 
 import simstudy
 from benchmarks.timing import print_table
+from simstudy.columns import FIT, read_table
 from simstudy.config.resolve import load_study
-from simstudy.results import FIT, read_table
-from simstudy.runner.backlog import Backlog
-from simstudy.runner.ledger import Ledger
-from simstudy.runner.plan import NO_MEMBER
-from simstudy.runner.planner import make_plan
-from simstudy.runner.pool import LocalPool
-from simstudy.runner.progress import time_left
-from simstudy.runner.store import Record, Store, runs_of
-from simstudy.runner.tasks import Results
+from simstudy.execute.pool import LocalPool
+from simstudy.execute.progress import time_left
+from simstudy.execute.scheduler import Scheduler
+from simstudy.execute.tasks import Results
+from simstudy.plan.model import NO_MEMBER
+from simstudy.plan.planner import make_plan
+from simstudy.storage.index import ResultIndex
+from simstudy.storage.store import Record, Store, runs_of
 
 ROOT = Path(__file__).parents[1]
 WORKERS = 64
@@ -100,7 +100,7 @@ def simulate(workers):
     seconds = (timings.fit_seconds + timings.score_seconds).set_axis(timings.set_index(FIT).index)
     seconds = seconds.to_dict()
     pool = LocalPool(workers)
-    backlog = Backlog(Ledger(plan, Store(Path(os.devnull))), slots=pool.slots)
+    backlog = Scheduler(ResultIndex(plan, Store(Path(os.devnull))), slots=pool.slots)
     events, waiting, order, forecasts = [], [], count(), []
     now, idle, tasks = 0.0, workers, 0
     while backlog.jobs:

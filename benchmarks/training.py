@@ -16,11 +16,11 @@ from numba import njit
 import simstudy
 from benchmarks import stacked_xla
 from benchmarks.timing import print_table, timed
-from simstudy import simd
 from simstudy.networks import Training, keras_engine, train
 from simstudy.networks.recipe import BATCH, Parameters
 from simstudy.networks.steps import run_steps
 from simstudy.networks.tiles import Tiles
+from simstudy.numerics import simd
 
 DENSITIES = ["NBm", "NBs", "BTm", "BTs", "copula"]
 DIMENSIONS = [4, 12]

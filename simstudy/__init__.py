@@ -14,9 +14,9 @@ if TYPE_CHECKING:
 
     from pandas import DataFrame
 
+    from simstudy.commands.replay import Replayed
     from simstudy.config.resolve import Source
     from simstudy.owndata.estimator import DensityEstimator
-    from simstudy.runner.replay import Replayed
 
 __all__ = [
     "DensityEstimator",
@@ -49,7 +49,7 @@ def run(
     from pathlib import Path
     from tempfile import TemporaryDirectory
 
-    from simstudy.runner.run import Placement, Run
+    from simstudy.commands.run import Placement, Run
 
     if jobs is not None and jobs < 1:
         raise ValueError(f"jobs must be at least 1, not {jobs}")
@@ -64,8 +64,8 @@ def load(folder: str | PathLike[str]) -> DataFrame:
     """Read the errors table of an output folder. Labels stay text, even `NA`."""
     from pathlib import Path
 
-    from simstudy.runner.folder import Folder
-    from simstudy.runner.outputs import errors_table
+    from simstudy.commands.outputs import errors_table
+    from simstudy.storage.folder import Folder
 
     return errors_table(Folder(Path(folder).expanduser(), print))
 
@@ -88,9 +88,9 @@ def replay(
     """
     from pathlib import Path
 
-    from simstudy.runner import replay
-    from simstudy.runner.export import Choice
-    from simstudy.runner.folder import Folder
+    from simstudy.commands import replay
+    from simstudy.commands.export import Choice
+    from simstudy.storage.folder import Folder
 
     keys: list[Any] = [target, dimension, sample_size, method, replicate]
     choice = Choice(*([] if key is None else [key] for key in keys))

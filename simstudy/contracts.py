@@ -239,6 +239,20 @@ class Answers:
     reference_label: str = ""
 
 
+@dataclass(frozen=True)
+class ReportOptions:
+    """What a built-in kind adds to its report. A report runs no plug-in, so theirs is not used."""
+
+    sections: tuple[str, ...] = ()
+    """Modules that add findings, figures and tables."""
+    colours: Mapping[str, str] = field(default_factory=dict)
+    """The colours in figures of the methods with these labels, in any letter case."""
+    robust_metrics: tuple[str, ...] = ()
+    """Metrics that the report proposes where a loss has a heavy tail."""
+    point_symbol: str = "x"
+    """The variable of the truth's curves."""
+
+
 class Kind(ABC):
     """A kind of study. The class describes it; an instance is a target: a truth in a dimension.
 
@@ -283,15 +297,7 @@ class Kind(ABC):
     dimension_name: ClassVar[str] = "dimension"
     """What `dimension` counts, in the singular."""
     dimension_symbol: ClassVar[str] = "d"
-    sections: ClassVar[tuple[str, ...]] = ()
-    """Modules that add findings, figures and tables to the report. A report runs no user's code,
-    so it has the sections and `tables` of built-in kinds only."""
-    colours: ClassVar[Mapping[str, str]] = {}
-    """The colours in figures of the methods with these labels, in any letter case."""
-    robust_metrics: ClassVar[tuple[str, ...]] = ()
-    """Metrics that the report proposes where a loss has a heavy tail."""
-    point_symbol: ClassVar[str] = "x"
-    """The variable of the truth's curves."""
+    report: ClassVar[ReportOptions] = ReportOptions()
 
     def __init__(self, truth: Any, dimension: int) -> None:
         """Raise ValueError if the truth lacks something."""
@@ -340,7 +346,7 @@ class Kind(ABC):
     def scorer(self, test_size: int, metrics: Sequence[str], streams: Streams) -> Scorer:
         """Called for each replicate, so it should leave all work until it is needed."""
 
-    def portrait(self, estimate: Any = None) -> list[Panel]:
+    def evaluate_on_grid(self, estimate: Any = None) -> list[Panel]:
         """An estimate's values for figures, or with None the truth's, always at the same places."""
         return []
 

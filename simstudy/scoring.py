@@ -245,14 +245,14 @@ class PointKind(Kind):
         return {}
 
     def views(self) -> list[View]:
-        """Where `portrait` looks. `simstudy.portraits` has views of R^d."""
+        """Where `portrait` looks. `simstudy.grids` has views of R^d."""
         return []
 
     @cached_property
     def _views(self) -> list[View]:
         return self.views()
 
-    def portrait(self, estimate: Any = None) -> list[Panel]:
+    def evaluate_on_grid(self, estimate: Any = None) -> list[Panel]:
         def values(points: Points) -> Array:
             return points.truth if estimate is None else self.evaluate(estimate, points.x.copy())
 

@@ -6,12 +6,12 @@ import sys
 
 import pytest
 
-from simstudy.compiled import kernel
+from simstudy.numerics.compiled import kernel
 
 KERNEL = """
 import logging, numba, constants, helpers
 from constants import SHIFT
-from simstudy.compiled import kernel
+from simstudy.numerics.compiled import kernel
 
 @kernel
 def total(x):
@@ -92,7 +92,7 @@ def test_the_key_covers_all_that_the_compiler_reaches(
 
 
 def test_a_damaged_file_is_compiled_again(tmp_path, monkeypatch):
-    monkeypatch.setattr("simstudy.compiled._folder", lambda: tmp_path)
+    monkeypatch.setattr("simstudy.numerics.compiled._folder", lambda: tmp_path)
     for misses, damage in [(1, False), (0, True), (1, False)]:
         double = kernel(lambda x: 2 * x)
         assert (double(2), double.stats.cache_misses.total()) == (4, misses)

@@ -10,7 +10,7 @@ import yaml
 from simstudy import kinds
 from simstudy.cli import main
 from simstudy.config.resolve import load_study
-from simstudy.runner.planner import make_plan
+from simstudy.plan.planner import make_plan
 
 ROOT = Path(__file__).parents[1]
 PAGES = {path.name: path for path in [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")]}

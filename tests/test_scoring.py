@@ -230,7 +230,10 @@ def test_exact_and_infinite_losses_have_no_tail():
 def test_a_portrait_shows_an_estimate_where_it_shows_the_truth(d, shapes):
     target = RegressionTarget(truths.Linear(dimension=d), d)
 
-    truth, drawn = target.portrait(), target.portrait(estimate(lambda x: x.sum(axis=1) + 1))
+    truth, drawn = (
+        target.evaluate_on_grid(),
+        target.evaluate_on_grid(estimate(lambda x: x.sum(axis=1) + 1)),
+    )
 
     assert [len(panel.x) for panel in truth] == shapes
     for true, panel in zip(truth, drawn, strict=True):
@@ -250,7 +253,7 @@ def test_a_portrait_covers_the_bulk_of_a_density_on_any_support(law):
         support=law.support(),
     )
 
-    (panel,) = DensityTarget(density, 1).portrait()
+    (panel,) = DensityTarget(density, 1).evaluate_on_grid()
 
     assert_allclose(panel.values, law.pdf(panel.x))
     assert np.ptp(law.cdf(panel.x)) > 0.88
@@ -260,11 +263,11 @@ def test_a_portrait_covers_the_bulk_of_a_density_on_any_support(law):
 def test_slices_pass_through_a_mode_and_not_between_two():
     density = simstudy.density("normal-mixture", 4, means=[-10, 10])
 
-    assert all(panel.values.max() > 1e-4 for panel in DensityTarget(density, 4).portrait())
+    assert all(panel.values.max() > 1e-4 for panel in DensityTarget(density, 4).evaluate_on_grid())
 
 
 def test_a_functionals_portrait_moves_the_end_of_a_path():
-    end, other = FunctionalTarget(Square(covariate="gbm")).portrait()
+    end, other = FunctionalTarget(Square(covariate="gbm")).evaluate_on_grid()
 
     assert_allclose(end.values, end.x**2, atol=1e-12)
     assert_allclose(other.values, 0, atol=1e-12)

@@ -8,12 +8,12 @@ import numpy as np
 from scipy.linalg import block_diag
 from scipy.special import softmax
 
-from simstudy.arrays import blocks
 from simstudy.chaos.features import Combination
 from simstudy.chaos.grid import brownian_paths
 from simstudy.chaos.index import find_index
 from simstudy.chaos.priors import DEGREE, fixed_parts, index_parts, legendre_basis, profiles_for
 from simstudy.contracts import Array, Scalar
+from simstudy.numerics.arrays import blocks
 from simstudy.regressions.evidence import Posterior, Sums
 
 

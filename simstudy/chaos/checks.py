@@ -5,12 +5,12 @@ from collections.abc import Iterator
 import numpy as np
 from numpy.random import Generator
 
-from simstudy.arrays import blocks
 from simstudy.chaos.grid import cosine_basis
 from simstudy.chaos.kernels import ridge_integrals
 from simstudy.chaos.kind import FunctionalTarget
 from simstudy.chaos.paths import as_paths, check_brownian, recover
 from simstudy.contracts import Array
+from simstudy.numerics.arrays import blocks
 from simstudy.scoring import off_zero
 
 _ORDERS = range(1, 5)

@@ -13,9 +13,9 @@ from typing import Protocol
 
 import numpy as np
 
-from simstudy.arrays import blocks
 from simstudy.chaos.tensors import power_moment
 from simstudy.contracts import Array
+from simstudy.numerics.arrays import blocks
 
 _BASE_FREQUENCY = 2 * np.pi / 10
 """Waves have the period 10, so they repeat only beyond five standard deviations."""

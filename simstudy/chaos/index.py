@@ -7,10 +7,10 @@ from typing import NamedTuple
 import numpy as np
 from scipy.linalg import block_diag
 
-from simstudy.arrays import blocks
 from simstudy.chaos.features import Profiles
 from simstudy.chaos.priors import direction_patterns, profile_patterns
 from simstudy.contracts import Array
+from simstudy.numerics.arrays import blocks
 from simstudy.regressions.evidence import Posterior, Sums
 
 

@@ -10,10 +10,10 @@ from typing import Protocol, Self
 
 import numpy as np
 
-from simstudy.arrays import blocks
 from simstudy.chaos.mehler import Mehler, exp_series
 from simstudy.chaos.tensors import along_every_axis, hermite_form, hermite_moment, power_form
 from simstudy.contracts import Array
+from simstudy.numerics.arrays import blocks
 
 
 class Kernel(Protocol):

@@ -9,13 +9,13 @@ from numpy.random import Generator
 from numpy.typing import ArrayLike
 
 from simstudy import networks
-from simstudy.arrays import blocks
 from simstudy.chaos import FUNCTIONALS, METHODS
 from simstudy.chaos.estimate import ChaosEstimate
 from simstudy.chaos.functionals import Design, Ridges
 from simstudy.chaos.grid import brownian_paths, cosine_basis, midpoints
 from simstudy.chaos.paths import Paths
-from simstudy.contracts import Array, Columns
+from simstudy.contracts import Array, Columns, ReportOptions
+from simstudy.numerics.arrays import blocks
 from simstudy.regressions.responses import ResponseKind, attributes, exponent
 from simstudy.scoring import Points, Tally, View
 
@@ -70,9 +70,7 @@ class FunctionalTarget(ResponseKind):
     dimensions = (32,)
     shared = networks.SHARED
     diagnostics = ("bandwidth", *networks.COLUMNS)
-    sections = networks.SECTIONS
-    robust_metrics = ("l1",)
-    point_symbol = "t"
+    report = ReportOptions(networks.SECTIONS, robust_metrics=("l1",), point_symbol="t")
     dimension_name = "grid cell"
     dimension_symbol = "N"
 

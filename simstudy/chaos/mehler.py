@@ -12,8 +12,8 @@ from typing import Any
 
 import numpy as np
 
-from simstudy.arrays import blocks
 from simstudy.contracts import Array
+from simstudy.numerics.arrays import blocks
 
 
 def exp_series(c: Mapping[int, Any], order: int) -> list[Any]:

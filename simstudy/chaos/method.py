@@ -7,7 +7,6 @@ from numpy import iterable
 from numpy.random import Generator
 from pydantic import BeforeValidator, Field, NonNegativeFloat, PositiveFloat, model_validator
 
-from simstudy.arrays import as_responses
 from simstudy.chaos import selection as rules
 from simstudy.chaos.assumptions import Assumed
 from simstudy.chaos.cost import MAX_SECONDS, bayes_demand, cheapest_form
@@ -25,6 +24,7 @@ from simstudy.chaos.paths import (
 )
 from simstudy.chaos.smoothers import WIDEST, Smoother, flat, projection, window
 from simstudy.contracts import Array, Demand, Options, Scalar
+from simstudy.numerics.arrays import as_responses
 
 RANKS = (1, 2, 3, 4, 6, 8, 12, 16)
 MAX_ORDERS = 30

@@ -4,11 +4,11 @@ from typing import Any, Self
 
 import numpy as np
 
-from simstudy.arrays import as_floats
 from simstudy.chaos.assumptions import Assumption
 from simstudy.chaos.covariates import Process, refuse_paths
 from simstudy.chaos.grid import MAX_CELLS
 from simstudy.contracts import Array
+from simstudy.numerics.arrays import as_floats
 
 
 class Paths(np.ndarray):

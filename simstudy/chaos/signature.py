@@ -4,8 +4,8 @@ from collections.abc import Callable
 
 import numpy as np
 
-from simstudy.arrays import blocks
 from simstudy.contracts import Array, Scalar
+from simstudy.numerics.arrays import blocks
 
 PENALTIES = 10 ** np.arange(-8, 2.25, 0.5)
 """On the squared coefficients of standardised terms, beside the mean squared residual."""

@@ -9,8 +9,8 @@ from math import comb, factorial
 
 import numpy as np
 
-from simstudy.arrays import blocks
 from simstudy.contracts import Array
+from simstudy.numerics.arrays import blocks
 
 
 def _monomials(columns: Array, degree: int) -> Array:

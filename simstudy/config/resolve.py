@@ -14,6 +14,7 @@ from typing import Any
 import numpy as np
 
 from simstudy import kinds
+from simstudy.columns import RESERVED
 from simstudy.config import catalog, schema
 from simstudy.config.catalog import Component, Role
 from simstudy.config.identity import plain
@@ -22,7 +23,6 @@ from simstudy.config.schema import EntryKeys, Lead, Precision, Settings, validat
 from simstudy.config.yamlfile import MAX_DEPTH, Document, entry_title, read_yaml
 from simstudy.contracts import Kind, Metric, Scalar
 from simstudy.errors import ConfigError, InputError, KeyPath, suggest, under
-from simstudy.results import RESERVED
 
 Source = str | os.PathLike[str] | Mapping[str, Any]
 

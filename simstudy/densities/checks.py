@@ -15,11 +15,11 @@ from numpy.random import Generator
 from scipy.optimize import brentq
 from scipy.special import expit
 
-from simstudy.arrays import inside_cube
 from simstudy.contracts import Array
 from simstudy.densities.kind import DensityTarget
 from simstudy.densities.proposal import Proposal
 from simstudy.densities.support import Support
+from simstudy.numerics.arrays import inside_cube
 
 _POINTS = 2**17
 _PILOT = 8000

@@ -3,14 +3,13 @@
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache, cached_property
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
 from numpy.random import Generator
 
 from simstudy import networks
-from simstudy.arrays import inside
-from simstudy.contracts import Array, Density, Kind, Method, Metric, Sample, Streams
+from simstudy.contracts import Array, Density, Kind, Method, Metric, ReportOptions, Sample, Streams
 from simstudy.densities import methods, truths
 from simstudy.densities.cube import is_unit, unit_box
 from simstudy.densities.metrics import (
@@ -22,7 +21,8 @@ from simstudy.densities.metrics import (
 )
 from simstudy.densities.support import Support
 from simstudy.densities.truths.distributions import from_scipy
-from simstudy.portraits import views
+from simstudy.grids import views
+from simstudy.numerics.arrays import inside
 from simstudy.scikit import ScikitLearnMethod, estimator_type, transforms_first
 from simstudy.scoring import Moments, PointKind, Points, Source, Tally, View, checked, off_zero
 
@@ -53,9 +53,11 @@ class DensityTarget(PointKind):
     shared = networks.SHARED
     columns = (*Kind.columns, "zero_error")
     diagnostics = ("bandwidth", *networks.COLUMNS)
-    sections = networks.SECTIONS
-    colours: ClassVar = {"KDE": "#000000", "SD": "#1f5fc4", "FD": "#d1262b"}  # as in their paper
-    robust_metrics = ("l1", "hellinger")
+    report = ReportOptions(
+        networks.SECTIONS,
+        colours={"KDE": "#000000", "SD": "#1f5fc4", "FD": "#d1262b"},  # as in their paper
+        robust_metrics=("l1", "hellinger"),
+    )
     evaluates = "pdf"
 
     @classmethod

@@ -3,8 +3,8 @@
 import numpy as np
 from numpy.random import Generator
 
-from simstudy.arrays import inside
 from simstudy.contracts import Array
+from simstudy.numerics.arrays import inside
 
 
 class Support:

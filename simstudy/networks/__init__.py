@@ -8,6 +8,6 @@ SHARED = {"training": "simstudy.networks:Training"}
 COLUMNS = ("penalty", "nonzero_weights", "weight_budget", "weights_above_one", "collapsed")
 """For `Kind.diagnostics`."""
 SECTIONS = ("simstudy.networks.report",)
-"""For `Kind.sections`."""
+"""For `ReportOptions.sections`."""
 
 __all__ = ["Network", "Recipe", "Training", "train"]

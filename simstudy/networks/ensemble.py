@@ -9,10 +9,10 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from numpy.random import Generator
 
-from simstudy.arrays import as_rows, nest, part
 from simstudy.contracts import Array, Sample, Scalar, State, select
 from simstudy.networks.network import Network, train
 from simstudy.networks.recipe import Parameters, Training
+from simstudy.numerics.arrays import as_rows, nest, part
 
 
 @dataclass(frozen=True)

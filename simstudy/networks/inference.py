@@ -4,10 +4,10 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from simstudy.compiled import kernel
 from simstudy.contracts import Array
 from simstudy.networks.recipe import Parameters
-from simstudy.simd import (
+from simstudy.numerics.compiled import kernel
+from simstudy.numerics.simd import (
     aligned,
     flush_denormals,
     fma,

@@ -2,7 +2,7 @@
 
 from simstudy.contracts import Array
 from simstudy.networks.tiles import TILE, Tiles, blocks, inline, kernel, penalised
-from simstudy.simd import absolute, load, store
+from simstudy.numerics.simd import absolute, load, store
 
 
 @kernel

@@ -9,9 +9,9 @@ from typing import TYPE_CHECKING, Self
 import numpy as np
 from numpy.random import Generator
 
-from simstudy.arrays import as_rows
 from simstudy.contracts import Array, Scalar, State
 from simstudy.networks.recipe import L2, Parameters, Recipe
+from simstudy.numerics.arrays import as_rows
 
 if TYPE_CHECKING:
     from simstudy.networks.inference import Program

@@ -16,7 +16,7 @@ end of its layer, where the products of a step stop short of it.
 from simstudy.contracts import Array
 from simstudy.networks.recipe import BATCH
 from simstudy.networks.tiles import Tiles, bias, entry, inline, kernel, penalised
-from simstudy.simd import anywhere, load, splat, store
+from simstudy.numerics.simd import anywhere, load, splat, store
 
 
 @kernel

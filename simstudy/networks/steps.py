@@ -8,7 +8,7 @@ from typing import Any
 from simstudy.contracts import Array
 from simstudy.networks.recipe import BATCH, BETA_1, BETA_2, EPSILON, L2
 from simstudy.networks.tiles import BLOCK, TILE, Tiles, bias, blocks, inline, kernel, penalised
-from simstudy.simd import (
+from simstudy.numerics.simd import (
     absolute,
     anywhere,
     flush_denormals,

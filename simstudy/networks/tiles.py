@@ -10,10 +10,10 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from numba import njit
 
-from simstudy import compiled
 from simstudy.contracts import Array
 from simstudy.networks.recipe import BATCH, Parameters
-from simstudy.simd import aligned
+from simstudy.numerics import compiled
+from simstudy.numerics.simd import aligned
 
 BLOCK = 4
 TILE = BLOCK * BLOCK

@@ -11,11 +11,11 @@ from pathlib import Path
 import click
 import numpy as np
 
-from simstudy.arrays import inside
 from simstudy.config.overrides import override
 from simstudy.config.yamlfile import Document
 from simstudy.errors import InputError
 from simstudy.files import is_own_plot, signed, write_atomically
+from simstudy.numerics.arrays import inside
 from simstudy.owndata.fitting import FitError, HeldOut, Observations, bounds_box
 from simstudy.owndata.methods import NamedMethod
 from simstudy.owndata.model import Model, is_replaceable, load_model

@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 from numpy.random import Generator
 
-from simstudy.arrays import inside
 from simstudy.contracts import Array
 from simstudy.densities.cube import unit_box
 from simstudy.densities.methods.draws import draw_inside, log_density
+from simstudy.numerics.arrays import inside
 
 TAIL_LENGTHS = 36
 """A tail ends after this many of its decay lengths."""

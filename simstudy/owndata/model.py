@@ -10,9 +10,9 @@ import numpy as np
 from numpy.lib.npyio import NpzFile
 from numpy.random import Generator
 
-from simstudy.arrays import as_points, nest, part
 from simstudy.contracts import Array, State
 from simstudy.errors import InputError
+from simstudy.numerics.arrays import as_points, nest, part
 from simstudy.owndata.format1 import Format1
 from simstudy.owndata.layout import clean_name
 from simstudy.owndata.methods import NamedMethod

@@ -68,7 +68,11 @@ def _share_kernel_cache(numba: ModuleType) -> None:
         return isinstance(getattr(loader, "package", None), Package)
 
     def enable_caching(self: Any) -> None:
-        (resolve_name("simstudy.compiled:KernelCache") if is_own(self.py_func) else enable)(self)
+        (
+            resolve_name("simstudy.numerics.compiled:KernelCache")
+            if is_own(self.py_func)
+            else enable
+        )(self)
 
     def new(cls: type, function: Any = None) -> Any:
         return caching.NullCache() if is_own(function) else object.__new__(cls)

@@ -69,7 +69,7 @@ stray: Package | None = None
 _BOOKKEEPERS = {
     __name__,
     libraries.__name__,
-    "simstudy.compiled",
+    "simstudy.numerics.compiled",
     "importlib.metadata",
     "linecache",
     "tempfile",

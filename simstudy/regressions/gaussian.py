@@ -6,8 +6,8 @@ import numpy as np
 from scipy.linalg import cho_factor, cho_solve, lapack, solve_triangular
 from scipy.optimize import minimize
 
-from simstudy.arrays import blocks
 from simstudy.contracts import Array, Scalar
+from simstudy.numerics.arrays import blocks
 from simstudy.regressions.evidence import Posterior, Sums
 
 

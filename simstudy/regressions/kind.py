@@ -8,9 +8,9 @@ import numpy as np
 from numpy.random import Generator
 
 from simstudy import networks
-from simstudy.contracts import Array
+from simstudy.contracts import Array, ReportOptions
 from simstudy.densities.kind import DensityTarget
-from simstudy.portraits import View, slices, views
+from simstudy.grids import View, slices, views
 from simstudy.regressions import METHODS, TRUTHS
 from simstudy.regressions.responses import ResponseKind
 
@@ -37,8 +37,7 @@ class RegressionTarget(ResponseKind):
     test_size = 10_000
     shared = networks.SHARED
     diagnostics = ("bandwidth", *networks.COLUMNS)
-    sections = networks.SECTIONS
-    robust_metrics = ("l1",)
+    report = ReportOptions(networks.SECTIONS, robust_metrics=("l1",))
 
     def __init__(self, truth: Any, dimension: int) -> None:
         super().__init__(truth, dimension)

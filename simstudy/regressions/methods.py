@@ -10,9 +10,9 @@ import numpy as np
 from numpy.random import Generator
 from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt
 
-from simstudy.arrays import as_points, as_responses, as_sample, blocks
 from simstudy.contracts import Array, Demand, Options, Sample, Scalar
 from simstudy.networks.ensemble import Average, Member, NetworkMethod, Responses
+from simstudy.numerics.arrays import as_points, as_responses, as_sample, blocks
 
 _Fit = tuple[Callable[[Array], Array], dict[str, Scalar]]
 

@@ -9,7 +9,7 @@ from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
-from simstudy.report import files
+from simstudy.storage import report_files as files
 
 _FIGURE_LIMIT = 24
 _MOST_HELPERS = 7
@@ -40,8 +40,8 @@ def write(
 
     with Crew(_helpers(folder, jobs)) as crew:
         from simstudy.report import document, terminal
-        from simstudy.report.analysis import Analysis
-        from simstudy.report.reading import Results
+        from simstudy.results.analysis import Analysis
+        from simstudy.results.reading import Results
 
         analysis = Analysis(Results(folder), metric, reference)
         contents = document.files_of(analysis, figure_limit, crew)
@@ -77,8 +77,8 @@ def terminal_table(
     record = files.read_record(folder)
     if record.source == files.fingerprint(folder, (metric, reference, _FIGURE_LIMIT)):
         return record.terminal
-    from simstudy.report.analysis import Analysis
-    from simstudy.report.reading import Results
     from simstudy.report.terminal import digest
+    from simstudy.results.analysis import Analysis
+    from simstudy.results.reading import Results
 
     return digest(Analysis(Results(folder), metric, reference))

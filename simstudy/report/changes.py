@@ -8,7 +8,7 @@ import numpy as np
 from scipy.special import bdtrc, stdtr
 
 from simstudy.contracts import Array
-from simstudy.report.inference import Paired, welch
+from simstudy.results.inference import Paired, welch
 
 LEVEL = 0.04
 """The chance of any false alarm in a study, if all its methods are worse by just the tolerance."""

@@ -9,11 +9,11 @@ import numpy as np
 from simstudy.contracts import Array
 from simstudy.errors import InputError
 from simstudy.report import markdown, text
-from simstudy.report.analysis import Risks
 from simstudy.report.changes import FAILS, UNJUDGED, VERDICTS, WORSE, Change, Losses, judge
-from simstudy.report.reading import Results
 from simstudy.report.section import Entry, Exhibit
 from simstudy.report.tables import HEAVY, entry, key_entries, key_header, whole
+from simstudy.results.analysis import Risks
+from simstudy.results.reading import Results
 
 _ROWS = 20
 """The most settings that are listed."""

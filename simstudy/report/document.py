@@ -1,9 +1,9 @@
 """Everything that a report consists of, as the contents of its files."""
 
 from simstudy.report import figures, latex, markdown, page, tables, troubles
-from simstudy.report.analysis import Analysis
 from simstudy.report.crew import Crew
 from simstudy.report.section import Exhibit, gather
+from simstudy.results.analysis import Analysis
 
 
 def exhibits(analysis: Analysis) -> list[Exhibit]:

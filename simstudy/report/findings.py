@@ -9,10 +9,10 @@ import numpy as np
 
 from simstudy.contracts import Array
 from simstudy.report import text
-from simstudy.report.analysis import Analysis, Standing
-from simstudy.report.inference import has_logarithm
-from simstudy.report.reading import Results
 from simstudy.report.section import Finding
+from simstudy.results.analysis import Analysis, Standing
+from simstudy.results.inference import has_logarithm
+from simstudy.results.reading import Results
 
 _NAMED = 4
 """The most methods whose numbers one sentence gives; the tables have the others."""

@@ -9,11 +9,11 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
 from simstudy.report import findings, rows, text, troubles
-from simstudy.report.analysis import Analysis
 from simstudy.report.figures import overall
 from simstudy.report.figures.sheet import DPI, WIDTH, Plot
-from simstudy.report.reading import Results
 from simstudy.report.section import Exhibit, Finding, gather
+from simstudy.results.analysis import Analysis
+from simstudy.results.reading import Results
 
 _SHOWN_ELSEWHERE = ("name", "targets", "methods")
 _PROVENANCE = ("format", "versions", "hardware")

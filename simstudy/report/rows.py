@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 
 from simstudy.report import text
-from simstudy.report.analysis import Analysis
-from simstudy.report.design import names_code
 from simstudy.report.figures.scales import thinned
-from simstudy.report.reading import CELL
+from simstudy.results.analysis import Analysis
+from simstudy.results.design import names_code
+from simstudy.results.reading import CELL
 
 _ROWS = 6000
 """About how many it holds, beyond those that a point or an entry leads to."""

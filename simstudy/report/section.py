@@ -1,6 +1,6 @@
 """What a report is made of, and how a kind of study adds to it.
 
-A section is a module that a built-in kind names in `Kind.sections`. It may define any of:
+A section is a module that a built-in kind names in `Kind.report`. It may define any of:
 
 - `findings(analysis)`, which yields `Finding`s;
 - `tables(analysis)`, which yields `Exhibit`s; those without rows are left out;

@@ -6,12 +6,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from simstudy.report import files, text
-from simstudy.report.analysis import MAX_METHODS, Analysis, Risks
-from simstudy.report.design import Design
-from simstudy.report.inference import Interval
-from simstudy.report.reading import Results
+from simstudy import filenames
+from simstudy.report import text
 from simstudy.report.section import Entry, Exhibit
+from simstudy.results.analysis import MAX_METHODS, Analysis, Risks
+from simstudy.results.design import Design
+from simstudy.results.inference import Interval
+from simstudy.results.reading import Results
 
 INTERVAL = "95% interval"
 HEAVY = "heavy tail"
@@ -127,7 +128,7 @@ def risk_table(analysis: Analysis, risks: Risks) -> Exhibit:
     if baselines:
         caption += " Constant and Zero are the errors of the best constant and the zero function."
     methods, key = results.headers
-    name = "risks" if leads else f"risks_{files.stems(list(results.metrics))[metric.name]}"
+    name = "risks" if leads else f"risks_{filenames.stems(list(results.metrics))[metric.name]}"
     header = [*["Replicates"] * uneven, *methods, *baselines]
     return by_setting(results, name, text.sentence(metric.label), caption + key, header, rows)
 

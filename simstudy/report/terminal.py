@@ -4,9 +4,9 @@ import textwrap
 from dataclasses import replace
 
 from simstudy.report import text, troubles
-from simstudy.report.analysis import Analysis
 from simstudy.report.section import Exhibit, gather
 from simstudy.report.tables import overall_table, risk_table
+from simstudy.results.analysis import Analysis
 
 _ROWS = 16
 _WIDTH = 100

@@ -6,10 +6,10 @@ import numpy as np
 import pandas as pd
 
 from simstudy.report import text
-from simstudy.report.analysis import Analysis, Risks
-from simstudy.report.reading import CELL, Results
 from simstudy.report.section import Entry, Exhibit, Finding
 from simstudy.report.tables import key_entries, key_header, whole
+from simstudy.results.analysis import Analysis, Risks
+from simstudy.results.reading import CELL, Results
 
 _MESSAGES = 300
 """The most rows of a table of messages."""
@@ -92,9 +92,11 @@ def _remedy(analysis: Analysis, risks: Risks, metrics: Sequence[Risks]) -> str:
         return f"the {analysis.metric.label} is sound there"
     if sound:
         return f"{sound[0].name} is sound there, and --metric {sound[0].name} leads with it"
-    if any(name in results.metrics for name in results.kind.robust_metrics):
+    if any(name in results.metrics for name in results.kind.report.robust_metrics):
         return "even a robust loss needs a larger test_size there"
-    robust = text.listing(results.kind.robust_metrics, joint="or") or "a bounded loss of your own"
+    robust = (
+        text.listing(results.kind.report.robust_metrics, joint="or") or "a bounded loss of your own"
+    )
     return f"add {robust} to the config's metrics"
 
 

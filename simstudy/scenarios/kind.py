@@ -8,7 +8,7 @@ from numpy.random import Generator
 from pydantic import Field
 
 from simstudy.config.schema import as_label
-from simstudy.contracts import Answers, Columns, Kind, Options, Sample, Streams
+from simstudy.contracts import Answers, Columns, Kind, Options, ReportOptions, Sample, Streams
 from simstudy.errors import suggest
 from simstudy.scenarios import measures
 from simstudy.scenarios.scorer import FIELDS, Estimand, ResultScorer, as_dict, as_number
@@ -31,7 +31,7 @@ class ScenarioTarget(Kind):
     columns = ("truth", "null", *FIELDS, "test_error")
     part = "estimand"
     tables: ClassVar = {"performance": measures.COLUMNS}
-    sections = ("simstudy.scenarios.report",)
+    report = ReportOptions(sections=("simstudy.scenarios.report",))
 
     def __init__(self, truth: Any, dimension: int, level: float = 0.95) -> None:
         super().__init__(truth, dimension)

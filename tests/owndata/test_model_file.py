@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 
-from simstudy.arrays import inside
+from simstudy.numerics.arrays import inside
 from simstudy.owndata.model import load_model
 
 KEPT = Path(__file__).with_name("format1")

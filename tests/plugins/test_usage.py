@@ -223,7 +223,7 @@ def g(x): return helper.scale(x)
 
 
 def test_compiled_code_follows_its_helper_and_needs_no_file(folder, monkeypatch):
-    monkeypatch.setattr("simstudy.compiled._folder", lambda: folder)
+    monkeypatch.setattr("simstudy.numerics.compiled._folder", lambda: folder)
     for factor, compiles in [(2, 1), (3, 1), (2, 0)]:
         helper = f"import numba\nscale = numba.njit(lambda x: {factor} * x)"
         write({"code/mine.py": KERNEL, "code/helper.py": helper})

@@ -9,7 +9,7 @@ import yaml
 from click.testing import CliRunner
 
 from simstudy.cli import main
-from simstudy.results import read_table
+from simstudy.columns import read_table
 
 MANUAL = Path(__file__).parents[2] / "docs" / "regression.md"
 

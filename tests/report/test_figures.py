@@ -13,9 +13,9 @@ from numpy.testing import assert_allclose
 from scipy import stats
 
 from simstudy.cli import main
-from simstudy.report.analysis import Analysis
 from simstudy.report.figures import plan, sheet
-from simstudy.report.reading import Results
+from simstudy.results.analysis import Analysis
+from simstudy.results.reading import Results
 
 EIGHT = {f"a-long-method-label-{m}": (0.6**m, -0.2 - m / 20) for m in range(8)}
 

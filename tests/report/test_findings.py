@@ -5,11 +5,11 @@ import pandas as pd
 import pytest
 
 from simstudy.report import terminal_table, text
-from simstudy.report.analysis import Analysis
 from simstudy.report.document import exhibits
 from simstudy.report.page import all_findings
-from simstudy.report.reading import Results
 from simstudy.report.tables import all_pairs
+from simstudy.results.analysis import Analysis
+from simstudy.results.reading import Results
 
 
 @pytest.fixture
@@ -307,7 +307,7 @@ def test_a_users_kind_has_its_parts_as_targets_and_no_lone_dimension(study, inve
 
 
 def test_settings_may_differ_in_their_replicates(study, monkeypatch):
-    monkeypatch.setattr("simstudy.report.reading._BLOCK", 3)
+    monkeypatch.setattr("simstudy.results.reading._BLOCK", 3)
     errors = {("A", 100): [1, 2, 3, 6], ("B", 100): [3, 4, 5, 8]}
     errors |= {("A", 200): [1, 2], ("B", 200): [2, 7]}
     short = {"target": "T", "dimension": 4, "sample_size": 100, "precision": 0.36}

@@ -7,10 +7,10 @@ import statsmodels.api as sm
 from numpy.testing import assert_allclose
 from scipy import stats
 
-from simstudy.report import inference
-from simstudy.report.analysis import Analysis
-from simstudy.report.inference import Logs, Paired
-from simstudy.report.reading import Results
+from simstudy.results import inference
+from simstudy.results.analysis import Analysis
+from simstudy.results.inference import Logs, Paired
+from simstudy.results.reading import Results
 
 SIZES = np.array([200, 1000, 5000, 25000])
 TRIALS = 4000  # A coverage of 95% then has a standard error of 0.0035.

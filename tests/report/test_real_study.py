@@ -5,8 +5,8 @@ import shutil
 import pytest
 
 import simstudy
+from simstudy.columns import read_table
 from simstudy.report import write
-from simstudy.results import read_table
 
 
 def test_a_real_study_is_reported_from_its_tables_alone(tmp_path):

@@ -13,7 +13,9 @@ import numpy as np
 import pytest
 from markdown_it import MarkdownIt
 
-from simstudy.report import files, terminal_table, write
+from simstudy import filenames
+from simstudy.report import terminal_table, write
+from simstudy.storage import report_files as files
 
 
 def needs(*programs):
@@ -158,12 +160,15 @@ def test_a_report_is_written_again_only_if_it_is_damaged_or_out_of_date(tmp_path
 def test_file_names_are_plain_and_distinct():
     labels = ["NBm", "nbm", "a b", "a-b", "a_b", "../up", "..", "核", "", "x" * 300, "x" * 301, "C"]
 
-    stems = files.stems(labels)
+    stems = filenames.stems(labels)
 
     assert len({stem.lower() for stem in stems.values()}) == len(labels)
     assert all(re.fullmatch("[A-Za-z0-9-]{1,50}", stem) for stem in stems.values())
     assert stems["C"] == "C"
-    assert files.short_stems(["T(a=-0.5)", "T(a=0.5)"], ["T -0.5", "T 0.5"]) == ["T-m0p5", "T-0p5"]
+    assert filenames.short_stems(["T(a=-0.5)", "T(a=0.5)"], ["T -0.5", "T 0.5"]) == [
+        "T-m0p5",
+        "T-0p5",
+    ]
 
 
 def test_awkward_labels_stay_inside_the_folder(awkward):

@@ -10,7 +10,7 @@ import yaml
 from click.testing import CliRunner
 
 from simstudy.cli import main
-from simstudy.results import read_table
+from simstudy.columns import read_table
 
 BASE = {
     "densities": "toys.py:Flat",

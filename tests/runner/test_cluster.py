@@ -1,4 +1,4 @@
-"""The same work on a real dask cluster, on loopback, and within a job's resources."""
+"""The same work on a real dask cluster, on loopback, and within a job's machine."""
 
 import os
 import signal
@@ -12,7 +12,7 @@ from types import SimpleNamespace
 import psutil
 import pytest
 
-from simstudy.runner import resources
+from simstudy import machine
 
 LOOPBACK = ["--host", "127.0.0.1", "--dashboard-address", "127.0.0.1:0", "--no-dashboard"]
 STUDY = {
@@ -115,7 +115,7 @@ def test_a_precision_gives_the_same_rows_on_dask(lab, remote):
 
 
 def test_a_fit_that_outlasts_every_dask_worker_fails_and_says_why(lab, remote, monkeypatch):
-    monkeypatch.setattr("simstudy.runner.cluster.MOST_STARTS", 1)
+    monkeypatch.setattr("simstudy.execute.cluster.MOST_STARTS", 1)
 
     ended = threading.Event()
 
@@ -140,7 +140,7 @@ def test_a_fit_that_outlasts_every_dask_worker_fails_and_says_why(lab, remote, m
 
 def test_an_unreachable_scheduler_is_bad_input(lab, monkeypatch):
     pytest.importorskip("distributed")
-    monkeypatch.setattr("simstudy.runner.cluster.CONNECT_SECONDS", 0.2)
+    monkeypatch.setattr("simstudy.execute.cluster.CONNECT_SECONDS", 0.2)
     with socket.socket() as taken:  # bound and not listening: ours, and refuses connections
         taken.bind(("127.0.0.1", 0))
         address = f"tcp://127.0.0.1:{taken.getsockname()[1]}"
@@ -169,9 +169,9 @@ def test_a_run_keeps_within_its_control_group(lab, monkeypatch, membership, file
     for name, text in {"membership": membership, **files}.items():
         Path("groups", name).parent.mkdir(parents=True, exist_ok=True)
         Path("groups", name).write_text(text + "\n")
-    monkeypatch.setattr(resources, "_MEMBERSHIP", Path("groups/membership"))
-    monkeypatch.setattr(resources, "_HIERARCHY", Path("groups"))
-    assert resources.memory() == 2**30
+    monkeypatch.setattr(machine, "_MEMBERSHIP", Path("groups/membership"))
+    monkeypatch.setattr(machine, "_HIERARCHY", Path("groups"))
+    assert machine.memory() == 2**30
     assert "memory allows 2 jobs, not 3" in lab.run("--dry-run", jobs=3, replicates=9)
     assert "this job has 1.0 GiB" in lab.run(sample_sizes=10**8, status=2)
 
@@ -187,6 +187,6 @@ def test_a_run_keeps_within_its_control_group(lab, monkeypatch, membership, file
 )
 def test_processors_of_one_name_are_told_apart(tmp_path, monkeypatch, text, expected):
     (tmp_path / "cpuinfo").write_text(f"processor\t: 0\n{text}\nprocessor\t: 1\n{text}")
-    monkeypatch.setattr(resources, "_CPUINFO", tmp_path / "cpuinfo")
-    monkeypatch.setattr(resources.platform, "processor", lambda: "arm")
-    assert resources.processor.__wrapped__() == expected
+    monkeypatch.setattr(machine, "_CPUINFO", tmp_path / "cpuinfo")
+    monkeypatch.setattr(machine.platform, "processor", lambda: "arm")
+    assert machine.processor.__wrapped__() == expected

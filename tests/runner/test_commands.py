@@ -15,9 +15,9 @@ import simstudy
 from simstudy import kinds
 from simstudy.densities.methods.two_step import TwoStep
 from simstudy.densities.truths.paper import NBs
-from simstudy.runner.folder import Folder
-from simstudy.runner.ledger import Ledger
-from simstudy.runner.store import decode_state
+from simstudy.storage.folder import Folder
+from simstudy.storage.index import ResultIndex
+from simstudy.storage.store import decode_state
 
 
 def without(*libraries):
@@ -197,7 +197,7 @@ def test_a_network_of_format_1_is_exported_and_predicts_the_same_in_keras(lab, o
     cell = next(cell for cell in folder.stored_plan().cells if cell.method == "FD")
     method = simstudy.estimator("FD", bandwidth=row.bandwidth)
     state = decode_state(
-        Ledger(folder.stored_plan(), folder.open_store()).states(cell)[0, row.network].read()
+        ResultIndex(folder.stored_plan(), folder.open_store()).states(cell)[0, row.network].read()
     )
     np.testing.assert_allclose(predicted, method.restore(state).pdf(x), atol=1e-5)
     # The sample, the responses and the network together give the training error of the table.

@@ -9,7 +9,7 @@ import pytest
 
 from simstudy.config.resolve import load_study
 from simstudy.config.yamlfile import parse_yaml
-from simstudy.runner.planner import make_plan
+from simstudy.plan.planner import make_plan
 
 GOOD = "densities: NBs\ndimensions: 4\nsample_sizes: 200\nmethods: KDE\n"
 

@@ -18,7 +18,7 @@ import pytest
 
 import simstudy
 from simstudy import files
-from simstudy.runner.store import Record, Store, count_of, decode_state, encode_state
+from simstudy.storage.store import Record, Store, count_of, decode_state, encode_state
 
 TEAM = {"name": "toys.py:Team", "networks": 50}
 

@@ -12,7 +12,7 @@ import pytest
 
 import simstudy
 from simstudy.densities.kind import DensityTarget
-from simstudy.runner.folder import Folder
+from simstudy.storage.folder import Folder
 
 METHOD = """
 import toys

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import simstudy
-from simstudy.runner import seeds
+from simstudy.plan import seeds
 
 CLASSIFICATION = {
     "densities": None,

@@ -15,8 +15,8 @@ import pytest
 import simstudy
 from simstudy.chaos import Functional
 from simstudy.config.resolve import load_study
+from simstudy.plan.planner import make_plan
 from simstudy.plugins import live
-from simstudy.runner.planner import make_plan
 
 FAULTS = {
     "raise": "ValueError: no good: <object object at 0x...> (toys.py, line ",

@@ -9,12 +9,12 @@ import pytest
 from simstudy import scoring
 from simstudy.config.resolve import load_study
 from simstudy.densities.kind import DensityTarget
-from simstudy.runner import fitter, progress, tasks
-from simstudy.runner.backlog import Backlog
-from simstudy.runner.bench import Bench
-from simstudy.runner.ledger import Ledger
-from simstudy.runner.planner import make_plan
-from simstudy.runner.store import Store, decode_columns
+from simstudy.execute import fitter, progress, tasks
+from simstudy.execute.cache import WorkerCache
+from simstudy.execute.scheduler import Scheduler
+from simstudy.plan.planner import make_plan
+from simstudy.storage.index import ResultIndex
+from simstudy.storage.store import Store, decode_columns
 
 
 @pytest.fixture
@@ -27,7 +27,7 @@ def clock(monkeypatch):
 
 
 def ledger_of(lab, **keys):
-    return Ledger(make_plan(load_study(lab.config(**keys))), Store(Path("packs")))
+    return ResultIndex(make_plan(load_study(lab.config(**keys))), Store(Path("packs")))
 
 
 def costing(seconds, clock, function):
@@ -49,7 +49,7 @@ def test_test_points_count_towards_no_fit_and_towards_the_pace_in_proportion(
     ledger = ledger_of(lab, methods=["toys.py:Level" if -1 in members else team])
     task = tasks.make_task(ledger, "fit", ledger.plan.cells[0], np.array([[0, m] for m in members]))
     sent = []
-    fitter.perform(task, Bench(), sent.append)
+    fitter.perform(task, WorkerCache(), sent.append)
 
     blocks = [record.payload for news in sent for record in news.records if record.key == task.key]
     scores = np.concatenate([decode_columns(block)["score_seconds"] for block in blocks])
@@ -58,7 +58,7 @@ def test_test_points_count_towards_no_fit_and_towards_the_pace_in_proportion(
 
 
 def test_a_tiny_study_states_no_time_left_before_its_first_fit(lab, clock, capsys):
-    backlog, shown = Backlog(ledger_of(lab, replicates=2)), progress.Progress()
+    backlog, shown = Scheduler(ledger_of(lab, replicates=2)), progress.Progress()
     for fits_left, outlook in (2, "so far, starting\n"), (1, " s left\n"):
         clock.now += 10
         backlog.fits_left = fits_left

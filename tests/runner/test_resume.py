@@ -7,9 +7,9 @@ import pandas as pd
 import pytest
 
 from simstudy.config.resolve import load_study
-from simstudy.runner import seeds
-from simstudy.runner.backlog import Shard, share
-from simstudy.runner.planner import make_plan
+from simstudy.execute.scheduler import Shard, share
+from simstudy.plan import seeds
+from simstudy.plan.planner import make_plan
 
 
 def team(**options):

@@ -6,11 +6,11 @@ import pytest
 from scipy import stats
 
 from simstudy.config.resolve import load_study
-from simstudy.runner.ledger import Ledger
-from simstudy.runner.plan import NO_MEMBER
-from simstudy.runner.planner import make_plan
-from simstudy.runner.store import Record, Store, encode_columns, runs_of
-from simstudy.runner.tables import Tables
+from simstudy.plan.model import NO_MEMBER
+from simstudy.plan.planner import make_plan
+from simstudy.storage.index import ResultIndex
+from simstudy.storage.store import Record, Store, encode_columns, runs_of
+from simstudy.storage.tables import Tables
 
 
 def tables_of(lab, outcomes, **keys):
@@ -25,7 +25,7 @@ def tables_of(lab, outcomes, **keys):
             block = encode_columns({name: [value] for name, value in outcome.items()})
             records.append(Record(plan.cells[0].score_key, values | {"names": [*outcome]}, block))
     store.add(records)
-    for name, pieces in Tables(Ledger(plan, store)).files():
+    for name, pieces in Tables(ResultIndex(plan, store)).files():
         Path(f"{name}.csv").write_text("".join(pieces))
     return lab.table("."), lab.table(".", "summary").iloc[0]
 

@@ -12,9 +12,9 @@ from scipy import stats
 import simstudy
 from simstudy import report
 from simstudy.cli import main
-from simstudy.report.analysis import Analysis
-from simstudy.report.reading import Results
-from simstudy.results import read_table
+from simstudy.columns import read_table
+from simstudy.results.analysis import Analysis
+from simstudy.results.reading import Results
 from simstudy.scenarios import report as section
 
 CONFIGS = Path(__file__).parents[2] / "configs"

@@ -7,10 +7,10 @@ from numpy.random import Generator
 from numpy.typing import ArrayLike
 from pydantic import PrivateAttr
 
-from simstudy.arrays import as_sample, inside, part
 from simstudy.contracts import Array, Demand, Options, State
 from simstudy.densities.cube import CubeMap, is_unit, unit_box
 from simstudy.densities.methods.mapped import Mapped
+from simstudy.numerics.arrays import as_sample, inside, part
 
 
 class Supported(Options):

@@ -20,9 +20,9 @@ from scipy.optimize import minimize
 from scipy.spatial.distance import cdist
 from scipy.special import erf, ndtr, ndtri, softmax
 
-from simstudy.arrays import as_points, inside_cube
 from simstudy.contracts import Array, Scalar, State
 from simstudy.densities.methods.pair_sums import Pairs
+from simstudy.numerics.arrays import as_points, inside_cube
 
 HELD_OUT = 4096
 """The most points at which the leave-one-out likelihood is taken; each still meets all others."""

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from simstudy.compiled import kernel
 from simstudy.contracts import Array
+from simstudy.numerics.compiled import kernel
 
 
 @kernel

@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 from numpy.random import Generator
 
-from simstudy.arrays import inside
 from simstudy.contracts import Array
 from simstudy.errors import InputError
+from simstudy.numerics.arrays import inside
 
 POOL = 2**17
 """Uniform points among which the chains start."""

@@ -11,11 +11,11 @@ from numpy.random import Generator
 from pydantic import Field
 from threadpoolctl import threadpool_limits
 
-from simstudy.arrays import as_points, inside
 from simstudy.contracts import Array, Demand, Scalar, State
 from simstudy.densities.cube import CubeMap, is_unit, unit_box
 from simstudy.densities.methods.base import DensityMethod
 from simstudy.densities.methods.draws import log_positive, reject_outside
+from simstudy.numerics.arrays import as_points, inside
 
 Covariance = Literal["full", "tied", "diag", "spherical"]
 FEWEST_POINTS = 2

@@ -6,10 +6,10 @@ from typing import Self
 import numpy as np
 from numpy.random import Generator
 
-from simstudy.arrays import as_points, as_sample
 from simstudy.contracts import Array, Scalar, State
 from simstudy.densities.methods.draws import log_positive, metropolis
 from simstudy.densities.methods.kernels import Kernel
+from simstudy.numerics.arrays import as_points, as_sample
 
 
 class KernelEstimate:

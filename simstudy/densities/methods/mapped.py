@@ -7,10 +7,10 @@ from typing import Any, Self
 import numpy as np
 from numpy.random import Generator
 
-from simstudy.arrays import as_points, inside, nest
 from simstudy.contracts import Array, Scalar, State
 from simstudy.densities.cube import CubeMap
 from simstudy.densities.methods.draws import draw_inside, log_density, metropolis
+from simstudy.numerics.arrays import as_points, inside, nest
 
 FLOOR_POINTS = 0.05
 """The floor weighs as much as this share of one sample point."""

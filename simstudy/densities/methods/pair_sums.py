@@ -12,10 +12,10 @@ import numpy as np
 from llvmlite import ir
 from numba import njit
 
-from simstudy.compiled import kernel
 from simstudy.contracts import Array
 from simstudy.densities.methods.cells import leaf_boxes, near_leaves, spatial_order, tree_boxes
-from simstudy.simd import fma, intrinsic, item, keep, load, maximum, splat, store
+from simstudy.numerics.compiled import kernel
+from simstudy.numerics.simd import fma, intrinsic, item, keep, load, maximum, splat, store
 
 LANES = 32
 LEAF = 32

@@ -10,7 +10,6 @@ import numpy as np
 from numpy.random import Generator
 from pydantic import model_validator
 
-from simstudy.arrays import as_points, as_sample
 from simstudy.contracts import Array, Demand, Nested, Sample, State
 from simstudy.densities.cube import unit_box
 from simstudy.densities.methods.kernel_estimate import KernelEstimate, held_out_densities
@@ -18,6 +17,7 @@ from simstudy.densities.methods.kernel_method import KernelMethod, Width
 from simstudy.densities.methods.kernels import Kernel
 from simstudy.densities.methods.mapped import Mapped
 from simstudy.networks.ensemble import Average, Member, NetworkMethod, Responses
+from simstudy.numerics.arrays import as_points, as_sample
 from simstudy.scikit import seeded_clone
 
 

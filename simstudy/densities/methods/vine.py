@@ -7,9 +7,9 @@ import numpy as np
 from numpy.random import Generator
 from pydantic import Field, model_validator
 
-from simstudy.arrays import as_points, inside_cube
 from simstudy.contracts import Array, Demand, Scalar, State
 from simstudy.densities.methods.base import DensityMethod
+from simstudy.numerics.arrays import as_points, inside_cube
 
 Family = Literal[
     "indep", "gaussian", "student", "clayton", "gumbel", "frank", "joe",

@@ -9,10 +9,10 @@ from numpy.random import Generator
 from numpy.typing import ArrayLike
 from pydantic import BaseModel, BeforeValidator, Field, model_validator
 
-from simstudy.arrays import as_rows
 from simstudy.contracts import Array, Options
 from simstudy.densities.truths.smoothness import Smoothness
 from simstudy.errors import suggest
+from simstudy.numerics.arrays import as_rows
 
 T = TypeVar("T")
 

@@ -9,11 +9,11 @@ from numpy.random import Generator
 from numpy.typing import ArrayLike
 from pydantic import Field, NonNegativeFloat, model_validator
 
-from simstudy.arrays import as_rows, inside
 from simstudy.contracts import Array, Nested, Options
 from simstudy.densities.kind import DensityTarget
 from simstudy.densities.truths.base import CubeDensity, Listed, shares
 from simstudy.densities.truths.smoothness import Smoothness, roughest
+from simstudy.numerics.arrays import as_rows, inside
 
 
 class Mixture(Options):

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from simstudy.compiled import kernel
 from simstudy.contracts import Array
+from simstudy.numerics.compiled import kernel
 
 # The CDF is stored at every 16th knot only. That halves the memory, keeps the table in the cache,
 # and leaves a scan of two cache lines to each point.

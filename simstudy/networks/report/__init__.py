@@ -6,12 +6,12 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
+from simstudy.columns import SETTING
 from simstudy.report import text
-from simstudy.report.analysis import Analysis
-from simstudy.report.reading import CELL, Results
 from simstudy.report.section import Entry, Exhibit, Finding
 from simstudy.report.tables import entry, key_entries, key_header, whole
-from simstudy.results import SETTING
+from simstudy.results.analysis import Analysis
+from simstudy.results.reading import CELL, Results
 
 if TYPE_CHECKING:
     from simstudy.report.figures.sheet import Drawing

@@ -10,7 +10,8 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 
-from simstudy.report import inference, text
+from simstudy.columns import PROBLEM
+from simstudy.report import text
 from simstudy.report.figures import scales
 from simstudy.report.figures.sheet import (
     BOLD,
@@ -23,7 +24,7 @@ from simstudy.report.figures.sheet import (
     text_width,
 )
 from simstudy.report.figures.subject import SELECTED, Look, Subject
-from simstudy.results import PROBLEM
+from simstudy.results import inference
 
 _COLUMNS = 4
 _ROWS = 5

@@ -1,10 +1,10 @@
 """The report's figures. Each module draws one kind, on the sheets of `sheet`."""
 
-from simstudy.report.analysis import Analysis
 from simstudy.report.figures import boxes, convergence, curves, cuts, estimates, overall
 from simstudy.report.figures.sheet import Drawing, styled
 from simstudy.report.figures.subject import Subject
 from simstudy.report.section import gather
+from simstudy.results.analysis import Analysis
 
 
 def plan(analysis: Analysis, limit: int) -> tuple[list[Drawing], list[str]]:

@@ -24,7 +24,7 @@ from simstudy.report.figures.sheet import (
     panel_width,
 )
 from simstudy.report.figures.subject import AVERAGE, SELECTED, Look, Subject
-from simstudy.report.reading import CELL
+from simstudy.results.reading import CELL
 
 _BASELINES: dict[str, tuple[str, dict[str, Any]]] = {
     "zero": ("zero function", {"color": "black", "ls": (0, (5, 3)), "lw": 0.8}),

@@ -6,7 +6,7 @@ from functools import partial
 import numpy as np
 from matplotlib.axes import Axes
 
-from simstudy.report import inference, text
+from simstudy.report import text
 from simstudy.report.figures import scales
 from simstudy.report.figures.sheet import (
     GREY,
@@ -19,6 +19,7 @@ from simstudy.report.figures.sheet import (
     text_width,
 )
 from simstudy.report.figures.subject import Look, Subject
+from simstudy.results import inference
 
 _DASHES = [(0, (5, 2)), (0, (1, 1.5)), (0, (5, 1.5, 1, 1.5)), (0, (2.5, 2.5))]
 

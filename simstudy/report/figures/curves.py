@@ -8,11 +8,11 @@ from typing import Any
 import pandas as pd
 from matplotlib.lines import Line2D
 
+from simstudy.columns import PROBLEM
 from simstudy.report import text
 from simstudy.report.figures import scales
 from simstudy.report.figures.sheet import WIDTH, Drawing, Plot, Sheet, axis_labels, headings
 from simstudy.report.figures.subject import Subject
-from simstudy.results import PROBLEM
 
 _LINES: list[Any] = ["-", (0, (4, 1.5)), (0, (1, 1.2)), (0, (5, 1.5, 1, 1.5))]
 
@@ -48,7 +48,7 @@ def _figure(
         headings(axes, target, "" if several else subject.dimension_title(dimensions[0]))
         axis_labels(
             axes,
-            f"${subject.results.kind.point_symbol}$",
+            f"${subject.results.kind.report.point_symbol}$",
             text.one_line(text.sentence(title), 36),
         )
     caption = f"The true {text.listing(list(panels))}."

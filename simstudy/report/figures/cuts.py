@@ -10,14 +10,15 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 
+from simstudy import filenames
 from simstudy.errors import InputError
-from simstudy.report import files, text
-from simstudy.report.analysis import MAX_METHODS
-from simstudy.report.design import Design, choose
+from simstudy.report import text
 from simstudy.report.figures import scales
 from simstudy.report.figures.sheet import GREY, WIDTH, Drawing, Plot, Sheet, axis_labels, headings
 from simstudy.report.figures.subject import Look, Subject
-from simstudy.report.inference import Interval
+from simstudy.results.analysis import MAX_METHODS
+from simstudy.results.design import Design, choose
+from simstudy.results.inference import Interval
 
 _PANELS = 12
 """The most in one figure of the report."""
@@ -126,7 +127,7 @@ def along(subject: Subject, quantity: Quantity, x: str) -> Iterator[Drawing]:
     for key, lines in _panels(subject, quantity, x).items():
         if len(_values(lines)) > 1:
             groups.setdefault(key[0][1], {})[key] = lines
-    stems, room = files.stems(list(groups)), subject.limit * _PANELS_PER_PROBLEM
+    stems, room = filenames.stems(list(groups)), subject.limit * _PANELS_PER_PROBLEM
     column = _stem(subject.results, x)
     for target, panels in groups.items():
         items = list(panels.items())
@@ -147,7 +148,7 @@ def _stem(design: Design, x: str) -> str:
     columns = varying(design)
     words = [{"sample_size": "n"}.get(c, _option(c)) for c in columns]
     words = [c if words.count(w) > 1 else w for c, w in zip(columns, words, strict=True)]
-    return dict(zip(columns, files.short_stems(columns, words), strict=True))[x]
+    return dict(zip(columns, filenames.short_stems(columns, words), strict=True))[x]
 
 
 def _columns(panels: int, across: int) -> int:

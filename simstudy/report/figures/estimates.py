@@ -10,6 +10,7 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 
+from simstudy.columns import PROBLEM
 from simstudy.report.figures import scales
 from simstudy.report.figures.sheet import (
     WIDTH,
@@ -22,7 +23,6 @@ from simstudy.report.figures.sheet import (
     shortened,
 )
 from simstudy.report.figures.subject import Look, Subject
-from simstudy.results import PROBLEM
 
 _TRUTH = "#b4b4b4"
 _PANELS = 15

@@ -6,10 +6,10 @@ from functools import partial
 import numpy as np
 
 from simstudy.report import text
-from simstudy.report.analysis import Standing
 from simstudy.report.figures import scales
 from simstudy.report.figures.sheet import GREY, WIDTH, Drawing, Plot, Sheet, axis_labels, text_width
 from simstudy.report.figures.subject import Subject
+from simstudy.results.analysis import Standing
 
 SECTION = "Overall"
 

@@ -7,8 +7,9 @@ from typing import Any
 
 from matplotlib.colors import to_rgb
 
-from simstudy.report import files, text
-from simstudy.report.analysis import MAX_METHODS, Analysis
+from simstudy import filenames
+from simstudy.report import text
+from simstudy.results.analysis import MAX_METHODS, Analysis
 
 _COLOURS = [
     *("#00875f", "#d98200", "#7b3fa0", "#2a9fd0", "#c9579c", "#7a5230"),
@@ -62,7 +63,7 @@ class Subject:
             for t in self.results.targets.values()
         ]
         labels = list(self.results.targets)
-        self.stems = dict(zip(labels, files.short_stems(labels, words), strict=True))
+        self.stems = dict(zip(labels, filenames.short_stems(labels, words), strict=True))
         self.loss = text.sentence(analysis.metric.label)
         self.looks = list(self._looks(self.results.methods))
         self._symbol = "".join(filter(str.isalnum, self.results.dimension_symbol)) or "d"
@@ -78,7 +79,9 @@ class Subject:
         ]
 
     def _looks(self, labels: Sequence[str]) -> Iterator[Look]:
-        reserved = {label.lower(): colour for label, colour in self.results.kind.colours.items()}
+        reserved = {
+            label.lower(): colour for label, colour in self.results.kind.report.colours.items()
+        }
         colours, hatches = iter(_COLOURS), iter(_HATCHES * 2)
         for place, label in enumerate(labels[:MAX_METHODS]):
             colour = reserved.pop(label.lower(), None) or next(colours)

@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
-from simstudy.report.analysis import Analysis
 from simstudy.report.section import Exhibit, Finding
+from simstudy.results.analysis import Analysis
 from simstudy.scenarios.report import exhibits, verdicts
 from simstudy.scenarios.report.performance import Performance
 

@@ -9,11 +9,13 @@ from weakref import WeakKeyDictionary
 import numpy as np
 import pandas as pd
 
+from simstudy import filenames
 from simstudy.contracts import Answers, Array
-from simstudy.report import files, inference, text
-from simstudy.report.analysis import Analysis
-from simstudy.report.inference import Interval
-from simstudy.report.reading import CELL, Results
+from simstudy.report import text
+from simstudy.results import inference
+from simstudy.results.analysis import Analysis
+from simstudy.results.inference import Interval
+from simstudy.results.reading import CELL, Results
 from simstudy.scenarios import measures
 
 LABELS = {
@@ -166,7 +168,7 @@ class Performance:
         places: dict[str, list[int]] = {}
         for s, (target, *_) in enumerate(self.results.setting_keys):
             places.setdefault(self.results.targets[target].part, []).append(s)
-        stems = files.stems(list(places))
+        stems = filenames.stems(list(places))
         return [
             Estimand(f" for {name}" * bool(name), f"_{stems[name]}" * bool(name), settings)
             for name, settings in places.items()

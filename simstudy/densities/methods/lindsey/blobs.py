@@ -7,8 +7,8 @@ import numpy as np
 from numpy.random import Generator
 from scipy.special import gammaln
 
-from simstudy.compiled import kernel
 from simstudy.contracts import Array, State
+from simstudy.numerics.compiled import kernel
 
 
 @dataclass(frozen=True, eq=False)

@@ -7,11 +7,11 @@ from typing import Self
 import numpy as np
 from numpy.random import Generator
 
-from simstudy.arrays import nest, part
 from simstudy.contracts import Array, State
 from simstudy.densities.methods.lindsey.conditional import Conditional, Margin
 from simstudy.densities.methods.lindsey.features import Places, Points
 from simstudy.densities.methods.lindsey.units import Units
+from simstudy.numerics.arrays import nest, part
 
 
 @dataclass(frozen=True, eq=False)

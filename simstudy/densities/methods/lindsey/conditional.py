@@ -6,12 +6,12 @@ from typing import Self
 
 import numpy as np
 
-from simstudy.arrays import nest, part
 from simstudy.contracts import Array, State
 from simstudy.densities.methods.lindsey import features, grid
 from simstudy.densities.methods.lindsey.features import Feature, Points
 from simstudy.densities.methods.lindsey.frames import Frame, Placed
 from simstudy.densities.methods.lindsey.student import StudentFrame
+from simstudy.numerics.arrays import nest, part
 
 AnyFrame = Frame | StudentFrame
 

@@ -8,13 +8,13 @@ from typing import Self
 import numpy as np
 from numpy.random import Generator
 
-from simstudy.arrays import as_points, nest, part
 from simstudy.contracts import Array, Scalar, State
 from simstudy.densities.methods.lindsey.blobs import Blobs
 from simstudy.densities.methods.lindsey.chain import Chain
 from simstudy.densities.methods.lindsey.conditional import Conditional, Margin
 from simstudy.densities.methods.lindsey.features import Places, Points
 from simstudy.densities.methods.lindsey.units import Units
+from simstudy.numerics.arrays import as_points, nest, part
 
 BLOCK = 8192
 Component = Chain | Blobs

@@ -7,9 +7,9 @@ from typing import NamedTuple, Protocol, Self
 
 import numpy as np
 
-from simstudy.compiled import kernel
 from simstudy.contracts import Array, State
 from simstudy.densities.methods.lindsey import grid, normal
+from simstudy.numerics.compiled import kernel
 
 SPREAD, SQUARE, RAW, VALUE, SCORE = range(-4, 1)
 """Forms of a coordinate: log(1 + r^2), r^2 and r, for r in the data's units; its value in the cube,

@@ -4,9 +4,9 @@ import math
 
 import numpy as np
 
-from simstudy.compiled import kernel
 from simstudy.contracts import Array
 from simstudy.densities.methods.lindsey.priors import SIZES, SPECTRA, average
+from simstudy.numerics.compiled import kernel
 
 BENEFIT_OF_DOUBT = 1.0
 """Screening is rough, so it passes on features whose log posterior odds are this far below 0."""

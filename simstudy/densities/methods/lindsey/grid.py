@@ -10,8 +10,8 @@ from functools import cache
 import numpy as np
 from numba import njit
 
-from simstudy.compiled import kernel
 from simstudy.contracts import Array
+from simstudy.numerics.compiled import kernel
 
 FINEST = 256
 """Cells of the finest grid; every other grid takes every 2nd, 4th or 8th of its knots."""

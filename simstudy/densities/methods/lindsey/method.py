@@ -7,9 +7,9 @@ from numpy.random import Generator, default_rng
 from pydantic import Field
 from threadpoolctl import ThreadpoolController
 
-from simstudy.arrays import as_sample
 from simstudy.contracts import Array, Demand, State
 from simstudy.densities.methods.base import DensityMethod
+from simstudy.numerics.arrays import as_sample
 
 if TYPE_CHECKING:  # reading a config should not load numba
     from simstudy.densities.methods.lindsey.estimate import LindseyEstimate

@@ -5,9 +5,9 @@ import math
 import numpy as np
 from scipy.special import ndtr, ndtri
 
-from simstudy.compiled import kernel
 from simstudy.contracts import Array
 from simstudy.densities.methods.lindsey.grid import locate
+from simstudy.numerics.compiled import kernel
 
 TAIL = 1e-4
 """Normal scores stop growing in this share of the ranks at each end."""

@@ -8,9 +8,9 @@ import math
 
 import numpy as np
 
-from simstudy.compiled import kernel
 from simstudy.contracts import Array
 from simstudy.densities.methods.lindsey.grid import WAVES
+from simstudy.numerics.compiled import kernel
 
 SIZES = 10.0 ** np.arange(-3.5, 2.6, 0.25)
 """Prior variances of a curve's first coefficient."""

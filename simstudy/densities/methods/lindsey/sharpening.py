@@ -7,9 +7,9 @@ import math
 
 import numpy as np
 
-from simstudy.compiled import kernel
 from simstudy.contracts import Array
 from simstudy.densities.methods.lindsey.grid import locate
+from simstudy.numerics.compiled import kernel
 
 REACH = 8.0
 """The grid spans this many standard deviations of the residuals to each side."""

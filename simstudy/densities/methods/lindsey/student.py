@@ -12,11 +12,11 @@ from typing import ClassVar, Self
 import numpy as np
 from scipy.special import stdtrit
 
-from simstudy.arrays import nest, part
 from simstudy.contracts import Array, State
 from simstudy.densities.methods.lindsey import grid
 from simstudy.densities.methods.lindsey.features import Points, Surface
 from simstudy.densities.methods.lindsey.frames import Placed
+from simstudy.numerics.arrays import nest, part
 
 FARTHEST = 1e30
 """Noise beyond this is left to the uniform density on the cube, whose tails go on."""

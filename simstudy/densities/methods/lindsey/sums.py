@@ -4,9 +4,9 @@ import math
 
 import numpy as np
 
-from simstudy.compiled import kernel
 from simstudy.contracts import Array
 from simstudy.densities.methods.lindsey.grid import locate
+from simstudy.numerics.compiled import kernel
 
 INFORMATION_ROWS = 800  # the information depends on the features only, so a subsample will do
 

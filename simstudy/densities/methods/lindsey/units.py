@@ -6,10 +6,10 @@ from typing import Self
 
 import numpy as np
 
-from simstudy.arrays import nest, part
 from simstudy.contracts import Array, State
 from simstudy.densities.cube import CubeMap, is_unit, unit_box
 from simstudy.densities.methods.lindsey.features import Places
+from simstudy.numerics.arrays import nest, part
 
 FARTHEST = 1e100
 """r stops here, so that its square is finite."""

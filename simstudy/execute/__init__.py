@@ -1,0 +1,1 @@
+"""Carries out the fits of a plan in worker processes."""

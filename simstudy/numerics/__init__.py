@@ -1,0 +1,1 @@
+"""Array checks, vector instructions and the cache of compiled kernels."""

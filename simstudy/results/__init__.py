@@ -1,0 +1,1 @@
+"""Reads the tables of an output folder, and computes statistics from them."""

@@ -1,1 +1,0 @@
-"""Plans a study, runs what its store lacks, and writes its tables, through the contracts alone."""

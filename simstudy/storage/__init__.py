@@ -1,0 +1,1 @@
+"""Keeps finished work, decides what can be reused, and writes the output folder."""

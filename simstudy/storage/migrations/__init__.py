@@ -1,0 +1,1 @@
+"""Converts folders of earlier formats when they are opened."""
