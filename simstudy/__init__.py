@@ -38,24 +38,27 @@ def run(
     *,
     jobs: int | None = None,
     scheduler: str | None = None,
+    keep: bool = False,
     report: bool = True,
     quiet: bool = False,
 ) -> DataFrame:
     """Run what the output folder's store lacks, and return the errors table.
 
     `config` is the path of a YAML file, or a dict of the same keys. A dict that names no output
-    keeps no files. A bad config raises ValueError; a failed fit is a row with its message.
+    keeps no files. With `keep`, stored work is kept across changes of code, data and libraries.
+    A bad config raises ValueError; a failed fit is a row with its message.
     """
     from pathlib import Path
     from tempfile import TemporaryDirectory
 
-    from simstudy.commands.run import Placement, Run
+    from simstudy.commands.run import Run, RunOptions
 
     if jobs is not None and jobs < 1:
         raise ValueError(f"jobs must be at least 1, not {jobs}")
     with TemporaryDirectory() as scratch:
         folder = None if output is None else Path(output)
-        study = Run(config, folder, (), Placement(jobs, scheduler), quiet, Path(scratch))
+        options = RunOptions(folder, jobs=jobs, scheduler=scheduler, keep=keep, quiet=quiet)
+        study = Run(config, options, Path(scratch))
         study.execute(report and study.keeps_files)
         return load(study.folder.path)
 
@@ -64,10 +67,9 @@ def load(folder: str | PathLike[str]) -> DataFrame:
     """Read the errors table of an output folder. Labels stay text, even `NA`."""
     from pathlib import Path
 
-    from simstudy.commands.outputs import errors_table
     from simstudy.storage.folder import Folder
 
-    return errors_table(Folder(Path(folder).expanduser(), print))
+    return Folder(Path(folder).expanduser(), print).errors()
 
 
 def replay(
@@ -80,21 +82,33 @@ def replay(
     method: str | None = None,
     network: int | None = None,
     trust_code: bool = False,
+    current: bool = False,
 ) -> Replayed:
     """Make one row's fit again, in this process, or raise what it raised.
 
     The result has `sample`, `truth` and `estimate`. A key may be left out where the study has one
-    value for it, and `network` for the method's answer. Plug-ins run only with `trust_code`.
+    value for it, and `network` for the method's answer. Plug-ins run only with `trust_code`,
+    and with `current` as they are now. It warns if the fit does not give its row.
     """
+    import warnings
     from pathlib import Path
 
     from simstudy.commands import replay
-    from simstudy.commands.export import Choice
+    from simstudy.commands.choice import Choice
     from simstudy.storage.folder import Folder
 
-    keys: list[Any] = [target, dimension, sample_size, method, replicate]
-    choice = Choice(*([] if key is None else [key] for key in keys))
-    return replay.replay(Folder(Path(folder).expanduser(), print), choice, network, trust_code)
+    choice = Choice.of_one(
+        target=target,
+        dimension=dimension,
+        sample_size=sample_size,
+        replicate=replicate,
+        method=method,
+    )
+    opened = Folder(Path(folder).expanduser(), print)
+    replayed = replay.replay(opened, choice, network, trust_code, current)
+    if replayed.difference:
+        warnings.warn(replayed.difference, stacklevel=2)
+    return replayed
 
 
 def density(name: str, /, dimension: int, **options: Any) -> Any:

@@ -1,4 +1,4 @@
-"""The tables of an output folder and its study.json: their columns, and their one reader."""
+"""The columns of an output folder's tables, and the one reader of these tables."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -7,22 +7,27 @@ from typing import IO, Any, Self
 from simstudy import kinds
 from simstudy.contracts import Kind, Metric
 
-FORMAT = 2
-
 PROBLEM = ["target", "dimension"]
 SETTING = [*PROBLEM, "sample_size"]
-FIT = [*SETTING, "replicate", "method", "network"]
+MEMBER = "network"
+"""The column that numbers the members of an ensemble."""
+FIT = [*SETTING, "replicate", "method", MEMBER]
 LOSS = "test_error"
 """The column of the kind's loss; any other metric's has its name."""
+TRAINING_LOSS = "train_error"
+"""The column by which a member is selected."""
+EXCESS_TRAINING_LOSS = "optimisation_error"
+MEMBERS_OK, MEMBERS = f"{MEMBER}s_ok", f"{MEMBER}s"
+TIMINGS = ["fit_seconds", "score_seconds"]
 STATUSES = ("missing", "ok", "failed")
 
 COLUMNS = {
     "errors": [*FIT, "status", "selected"],
     "summary": [
         *(*SETTING, "method", "metric", "risk", "risk_se", "replicates_ok", "replicates"),
-        *("networks_ok", "networks", "q25", "q50", "q75", "heavy_tail"),
+        *(MEMBERS_OK, MEMBERS, "q25", "q50", "q75", "heavy_tail"),
     ],
-    "timings": [*FIT, "fit_seconds", "score_seconds", "machine", "versions"],
+    "timings": [*FIT, *TIMINGS, "machine", "versions"],
     "baselines": [*PROBLEM, "baseline", "error"],
     "rates": [*PROBLEM, "label", "exponent"],
     "curves": [*PROBLEM, "curve", "x", "y"],
@@ -30,8 +35,10 @@ COLUMNS = {
 }
 """The columns that each table has in every study. A kind, its methods and sweeps add others."""
 
-RESERVED = {*COLUMNS["errors"], *COLUMNS["timings"], "optimisation_error", "warnings", "message"}
+RESERVED = {*COLUMNS["errors"], *COLUMNS["timings"], EXCESS_TRAINING_LOSS, "warnings", "message"}
 """No metric or diagnostic takes one of these names."""
+SWEPT = ("target.", "method.")
+"""The column of a swept option starts with one of these."""
 FORMULA = tuple("=+-@")
 """A spreadsheet runs a cell that starts with one of these."""
 TEXT_COLUMNS = (
@@ -58,12 +65,6 @@ class Layout:
         words = kind.dimension_name, kind.dimension_symbol, kind.part
         return cls(name, *words, metrics, list(kind.columns), list(kind.diagnostics))
 
-    @classmethod
-    def of_format_1(cls, config: dict[str, Any]) -> Self:
-        kind = kinds.built_in(config.get("kind", "density"))
-        metrics = [kind.loss, *map(kind.metric, config.get("metrics", []))]
-        return cls.of(kind, kind.name, metrics)
-
     def column(self, metric: str) -> str:
         return LOSS if metric == self.metrics[0].name else metric
 
@@ -76,13 +77,14 @@ def inert(cell: Any) -> Any:
 def read_table(path: str | Path | IO[str], **options: Any) -> Any:
     """Read a table, with only empty cells as missing, so that a label such as NA stays text.
 
-    `network` is a nullable integer. Floats come back to the last bit. The options are pandas'.
+    The members' column is a nullable integer. Floats come back to the last bit. The options are
+    those of pandas.
     """
     import pandas as pd
     from numpy.lib import NumpyVersion
 
     parts = [kind.part for kind in kinds.all_kinds() if kind.part]
-    dtype = {**dict.fromkeys([*TEXT_COLUMNS, *parts], str), "network": "Int64"}
+    dtype = {**dict.fromkeys([*TEXT_COLUMNS, *parts], str), MEMBER: "Int64"}
     if NumpyVersion(pd.__version__) < "3.1.0":  # from then on, the default parser is exact
         options["float_precision"] = "round_trip"
     options = {"low_memory": False} | options | {"dtype": dtype | options.get("dtype", {})}

@@ -7,6 +7,7 @@ is an ability that the runner uses where it finds it.
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any, ClassVar, Literal, Protocol, Self, runtime_checkable
 
 import numpy as np
@@ -119,8 +120,16 @@ class Storable(Protocol):
         """Rebuild an estimate that evaluates to the same values, bit for bit."""
 
 
+@runtime_checkable
+class Exportable(Protocol):
+    """An estimate that `simstudy export` can write."""
+
+    def save_keras(self, path: Path) -> None:
+        """Write a Keras file, or raise ValueError with the reason."""
+
+
 class Calibrator(Protocol):
-    """Tunes constants on extra samples. An `Options`; methods with equal ones share the result."""
+    """Tunes constants on pilot samples. An `Options`; methods with equal ones share the result."""
 
     @property
     def samples(self) -> int: ...
@@ -133,7 +142,7 @@ class Calibrator(Protocol):
 
 @runtime_checkable
 class Calibrated(Protocol):
-    """A method that may ask for fresh samples, once per target and dimension."""
+    """A method that may ask for pilot samples from the truth, once for each replicate."""
 
     def calibrator(self) -> Calibrator | None:
         """Say what to run on the fresh samples; None if this method needs none."""
@@ -144,7 +153,7 @@ class Calibrated(Protocol):
 
 @runtime_checkable
 class Ensemble(Protocol):
-    """A method made of members (networks), each a row of its own.
+    """A method made of members, such as random restarts, each with a row of its own.
 
     Members report `train_error` in their diagnostics. The method's answer is their combination if
     `combines`, and otherwise the member of least training error.
@@ -204,7 +213,7 @@ class Metric:
 
 
 class Scorer(Protocol):
-    """Judges estimates on one replicate's test points, which it keeps within a bounded memory."""
+    """Scores the estimates of one replicate. It keeps any test points within a bounded memory."""
 
     @property
     def nbytes(self) -> int:
@@ -218,10 +227,19 @@ class Scorer(Protocol):
         gets a mapping from parts to columns.
         """
 
-    def facts(self) -> Facts: ...
+    def facts(self) -> Facts:
+        """Asked once for each target, of a scorer with more test points than a replicate has."""
 
     def prepare(self) -> None:
         """Do the truth's share of the work now, so that it counts towards no fit's time."""
+
+
+@runtime_checkable
+class DrawsWhileScoring(Protocol):
+    """A scorer that draws its test points only when an estimate needs them."""
+
+    drawing_seconds: float
+    """The CPU time that it has spent on them, which is left out of the estimates' timings."""
 
 
 @dataclass(frozen=True)
@@ -280,8 +298,8 @@ class Kind(ABC):
     Settings: ClassVar[type[Options]] = Options
     """Further keys of the config, which `__init__` takes as keywords. They decide scores only."""
     shared: ClassVar[Mapping[str, str]] = {}
-    """Further keys of the config that hold defaults for methods. Each names a base class, as
-    "module:Class": it checks the options, and the methods that derive from it get them."""
+    """Further keys of the config that hold defaults for methods. Each names a subclass of
+    `Options`, as "module:Class". It checks the values, and a method with its options gets them."""
 
     loss: ClassVar[Metric] = Metric("mse", "mean squared error")
     """What the column `test_error` holds."""
@@ -302,6 +320,10 @@ class Kind(ABC):
     def __init__(self, truth: Any, dimension: int) -> None:
         """Raise ValueError if the truth lacks something."""
         self.truth, self.dimension = truth, dimension
+
+    @classmethod
+    def has_test_points(cls) -> bool:
+        return cls.test_size is not None
 
     @classmethod
     def truth_class(cls, named: Any) -> Callable[..., Any]:
@@ -325,19 +347,15 @@ class Kind(ABC):
 
     @property
     def parts(self) -> Sequence[str]:
+        """The values of the column `part` for this truth."""
         return ()
 
     def check_metrics(self, metrics: Sequence[str]) -> None:  # noqa: B027
         """Raise ValueError if this truth cannot have one of the kind's metrics."""
 
     def inform(self, method: Any) -> Any:
-        """Give the method as it fits here: told what the model makes known, and no more."""
+        """Return the method with what the model makes known, such as the support, and no more."""
         return method
-
-    @property
-    def is_news(self) -> bool:
-        """Whether `inform` tells a method anything that it would not assume."""
-        return False
 
     @abstractmethod
     def draw(self, n: int, rng: Generator) -> Sample: ...
@@ -347,7 +365,7 @@ class Kind(ABC):
         """Called for each replicate, so it should leave all work until it is needed."""
 
     def evaluate_on_grid(self, estimate: Any = None) -> list[Panel]:
-        """An estimate's values for figures, or with None the truth's, always at the same places."""
+        """An estimate's values for figures, or with None the truth's, always at the same points."""
         return []
 
     def problems(self, rng: Generator) -> list[str]:

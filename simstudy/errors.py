@@ -1,4 +1,4 @@
-"""Errors in what the user gave, worded for the user."""
+"""The errors that simstudy raises, and the wording of those that users see."""
 
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -9,6 +9,14 @@ KeyPath = tuple[str, ...]
 
 class InputError(ValueError):
     """Bad input, found before any work. The command line prints it and exits with status 2."""
+
+
+class ChangedError(ValueError):
+    """A file that results depend on is not what it was. The command line exits with status 1."""
+
+
+class NeedsFreshWorker(BaseException):
+    """Ends a worker in which earlier fits have left something that would harm the next one."""
 
 
 class ConfigError(InputError):

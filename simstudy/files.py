@@ -2,13 +2,14 @@
 
 import hashlib
 import itertools
+import json
 import os
 import secrets
 import shutil
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import IO
+from typing import IO, Any
 
 
 @contextmanager
@@ -39,6 +40,45 @@ def digest(path: Path) -> str | None:
         return None
 
 
+def has_digest(path: Path, expected: Collection[str]) -> bool:
+    """Whether a file's SHA-256 starts with one of these, if need be with its line ends put back.
+
+    Git may check text files out with Windows' line ends.
+    """
+    if (found := digest(path)) is None:
+        return False
+    if found.startswith(tuple(expected)):
+        return True
+    restored = hashlib.sha256()
+    with path.open("rb") as file:
+        for line in file:
+            restored.update(line.replace(b"\r\n", b"\n"))
+    return restored.hexdigest().startswith(tuple(expected))
+
+
+def update(path: Path, content: bytes) -> None:
+    if not path.exists() or path.read_bytes() != content:
+        write_atomically(path, content)
+
+
+def read_json(path: Path) -> dict[str, Any]:
+    """A JSON mapping; empty if the file is absent or is anything else."""
+    try:
+        data = json.loads(path.read_bytes())
+    except (OSError, ValueError):
+        return {}
+    return data if isinstance(data, dict) else {}
+
+
+def as_json(data: Any) -> bytes:
+    return (json.dumps(data, indent=2, ensure_ascii=False) + "\n").encode(errors="backslashreplace")
+
+
+def is_inside(name: str) -> bool:
+    """Whether a path from a list that anyone may have written stays below its folder."""
+    return not Path(name).is_absolute() and ".." not in Path(name).parts
+
+
 def signed(image: bytes) -> bytes:
     """Append the image's digest. Readers of PNG and PDF pass over it; in SVG it is a comment."""
     return image + f"\n<!-- simstudy {hashlib.sha256(image).hexdigest()[:16]} -->\n".encode()
@@ -51,7 +91,7 @@ def is_own_plot(path: Path) -> bool:
 
 
 def set_aside(folder: Path, names: Sequence[str], copies: Sequence[str] = ()) -> Path | None:
-    """Move these files or folders to a new `previous/N`, and copy those; None if none is there.
+    """Move `names` to a new `previous/N`, with copies of the files `copies`; None if none exists.
 
     Processes that do so at once need no lock. They all find the same last file, which moves last,
     and so they all use the folder that one of them has marked for it.
@@ -67,9 +107,8 @@ def set_aside(folder: Path, names: Sequence[str], copies: Sequence[str] = ()) ->
     (draft / mark).mkdir(parents=True)
     for name in copies:
         with suppress(FileNotFoundError):
-            (shutil.copytree if (folder / name).is_dir() else shutil.copy)(
-                folder / name, draft / name
-            )
+            (draft / name).parent.mkdir(parents=True, exist_ok=True)
+            shutil.copy(folder / name, draft / name)
     for number in itertools.count(1):
         aside = draft.with_name(str(number))
         try:

@@ -3,6 +3,8 @@
 import os
 import platform
 import resource
+import subprocess
+import sys
 from collections.abc import Iterator
 from functools import cache
 from pathlib import Path
@@ -31,9 +33,9 @@ def memory() -> int:
     return min(limits)
 
 
-def worker_bytes(test_size: int) -> int:
+def worker_bytes(has_test_points: bool) -> int:
     """What a worker holds beside its fit. One with test points has compiled code and those too."""
-    return 500 * 2**20 if test_size else LEAST_WORKER
+    return 500 * 2**20 if has_test_points else LEAST_WORKER
 
 
 def process_memory() -> int:
@@ -66,6 +68,9 @@ def _text(path: Path) -> str:
 @cache
 def processor() -> str:
     """Its name and model numbers: a virtual machine may give several generations one name."""
+    if sys.platform == "darwin":  # where `platform` calls all of Apple's chips "arm"
+        command = ["/usr/sbin/sysctl", "-n", "machdep.cpu.brand_string"]
+        return subprocess.check_output(command, text=True).strip()
     lines = (line.partition(":") for line in _text(_CPUINFO).split("\n\n")[0].splitlines())
     fields = {key.strip(): value.strip() for key, _, value in lines}
     name = fields.get("model name") or platform.processor() or platform.machine()

@@ -1,11 +1,9 @@
 """Scores estimates on test points, block by block, for every kind of study that has them."""
 
-import hashlib
 from abc import abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import chain
 from math import isfinite, isnan, nan, sqrt
 from time import process_time
 from typing import Any, ClassVar
@@ -149,7 +147,7 @@ class Points:
 
 @dataclass(frozen=True)
 class View:
-    """The points of one `Panel` of a portrait, and where each is drawn."""
+    """The points of one `Panel` of the evaluation grid, and where each is drawn."""
 
     name: str
     x: Array
@@ -245,7 +243,7 @@ class PointKind(Kind):
         return {}
 
     def views(self) -> list[View]:
-        """Where `portrait` looks. `simstudy.grids` has views of R^d."""
+        """The points of `evaluate_on_grid`. `simstudy.grids` has views of R^d."""
         return []
 
     @cached_property
@@ -258,9 +256,8 @@ class PointKind(Kind):
 
         return [Panel(view.name, view.x, view.y, values(view.points)) for view in self._views]
 
-    def stated(self) -> Iterable[ArrayLike]:
-        """Whatever of the truth decides a score, and does not show at the test points."""
-        return ()
+    def prepare(self) -> None:
+        """Compute now whatever of the truth all scores need, apart from the test points."""
 
     def sources(self, metrics: Sequence[str], streams: Streams) -> Mapping[str, Source]:
         """What draws each set of points that the metrics need, by the purpose of its streams."""
@@ -327,19 +324,10 @@ class PointScorer:
 
     def prepare(self) -> None:
         """Do the truth's share of the work now, so that it counts towards no fit's time."""
-        for _ in chain(self._blocks(*self._sources), self._target.stated(), self._baselines):
+        self._target.prepare()
+        for _block in self._blocks(*self._sources):
             pass
-
-    def fingerprint(self) -> str:
-        """A digest that two scorers share only if they give every estimate the same columns."""
-        digest = hashlib.sha256(repr(self._baselines).encode())
-        drawn = (array for points in self._blocks(*self._sources) for array in points.arrays)
-        for parts in (drawn, self._target.stated()):
-            for array in map(np.ascontiguousarray, parts):
-                digest.update(f"{array.dtype}{array.shape}".encode())
-                objects = array.dtype == object  # whose bytes are addresses
-                digest.update(repr(array.tolist()).encode() if objects else array.tobytes())
-        return digest.hexdigest()[:32]
+        _ = self._baselines
 
     @cached_property
     def _baselines(self) -> dict[str, float]:

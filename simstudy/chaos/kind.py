@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 from numpy.random import Generator
-from numpy.typing import ArrayLike
 
 from simstudy import networks
 from simstudy.chaos import FUNCTIONALS, METHODS
@@ -114,14 +113,10 @@ class FunctionalTarget(ResponseKind):
         }
         return {title: (midpoints(self.dimension), f) for title, f in kernels.items() if f.any()}
 
-    def stated(self) -> Iterator[ArrayLike]:
-        """An exact error rests on the mean, the variance and the kernels."""
-        from simstudy.chaos.method import MAX_ORDERS
-
+    def prepare(self) -> None:
+        """An exact error rests on the truth's mean and variance."""
         if self.has_kernels:
-            yield self.moments
-            for order in range(1, MAX_ORDERS + 1):
-                yield from self.ridges(order)
+            _ = self.moments
 
     def find_problems(self, n: int, rng: Generator) -> Iterator[str]:
         from simstudy.chaos.checks import problems

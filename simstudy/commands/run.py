@@ -1,203 +1,262 @@
 """A run from end to end: config, plan, the work that the store lacks, tables and report."""
 
-from collections import Counter
-from collections.abc import Sequence
-from contextlib import closing, suppress
+import os
+from collections import Counter, defaultdict
+from collections.abc import Hashable, Iterator, Sequence
+from contextlib import closing
 from dataclasses import dataclass
-from functools import partial
 from pathlib import Path
-from queue import Empty, SimpleQueue
 from time import monotonic
-from typing import Any
 
 from simstudy import machine
-from simstudy.commands.freshness.adoption import adoptions
-from simstudy.commands.freshness.survey import Survey
-from simstudy.commands.freshness.trials import Freshness
+from simstudy.commands.report import write_up
 from simstudy.config.resolve import Source, Study, load_study
-from simstudy.errors import InputError
-from simstudy.execute.pool import LocalPool, Pool, WorkerError
+from simstudy.errors import ChangedError, InputError
+from simstudy.execute.dispatcher import Dispatcher
+from simstudy.execute.pool import LocalPool, Pool
 from simstudy.execute.progress import Progress, counted, duration, precision_reached, time_left
-from simstudy.execute.scheduler import Job, Scheduler, Shard
-from simstudy.execute.tasks import Compiling, Results, Task
+from simstudy.execute.scheduler import Scheduler
+from simstudy.execute.spot_check import SpotCheck
+from simstudy.execute.tasks import SamplingTestTask
+from simstudy.plan.model import Problem
 from simstudy.plan.planner import make_plan
-from simstudy.storage import source
+from simstudy.plan.shards import Shard
+from simstudy.plugins import digests, imports
+from simstudy.plugins.scopes import scope_key
+from simstudy.storage import reuse, source, takeover
+from simstudy.storage.dependencies import CurrentDigests, DependencyLog, DependencySet
 from simstudy.storage.folder import Folder
 from simstudy.storage.index import ResultIndex
-from simstudy.storage.store import Record, Store, count_of, succeeded
+from simstudy.storage.reuse import StaleWork
 
-WRITE_EVERY = 0.5  # seconds: the most that a kill can lose, and the least between two packs
-MOST_BYTES = 2**26
+_KEEP_HINT = (
+    "If that does not affect the results, stop and run with --keep, which keeps those fits."
+)
 
 
 @dataclass(frozen=True)
-class Placement:
-    """Where a run's work is done, and which part of it."""
-
+class RunOptions:
+    output: Path | None = None
+    overrides: Sequence[str] = ()
     jobs: int | None = None
     scheduler: str | None = None
+    """The address of a dask cluster."""
     shard: Shard | None = None
+    keep: bool = False
+    quiet: bool = False
 
 
 class Run:
     """A checked config and its output folder. Making one does no work and writes nothing."""
 
-    def __init__(
-        self,
-        source: Source,
-        output: Path | None = None,
-        overrides: Sequence[str] = (),
-        placement: Placement | None = None,
-        quiet: bool = False,
-        fallback: Path | None = None,
-    ) -> None:
-        """`fallback` takes the output of a config that has no file and names no folder."""
-        self.started = monotonic()
-        self.placement = placement = placement or Placement()
-        self.progress = Progress(quiet)
-        self.study = study = load_study(source, overrides)
-        if study.precision and placement.shard:
-            raise InputError(
-                "--shard needs a fixed number of replicates, since with a precision each round "
-                "depends on all fits before it; use --jobs or --scheduler, or give a count"
-            )
-        self.plan = make_plan(study, None if placement.scheduler else machine.process_memory())
-        path = output or _default_output(study) or fallback
+    def __init__(self, config: Source, options: RunOptions, scratch: Path | None = None) -> None:
+        """`scratch` takes the output of a config that has no file and names no folder."""
+        self.started, self.options = monotonic(), options
+        self.progress = Progress(options.quiet)
+        with imports.isolated():
+            self.study = study = load_study(config, options.overrides)
+            if study.precision and options.shard:
+                raise InputError(
+                    "--shard needs a fixed number of replicates, since with a precision each round "
+                    "depends on all fits before it; use --jobs or --scheduler, or give a count"
+                )
+            plan = make_plan(study, None if options.scheduler else machine.process_memory())
+        path = options.output or _default_output(study) or scratch
         assert path is not None
-        self.keeps_files = path is not fallback
+        self.keeps_files = path is not scratch
         self.folder = Folder(path.expanduser(), self.progress.say)
         self.folder.require_usable()
-        for note in study.notes:
+
+        # Decide what the store holds of this study, with the code and data as they are now.
+        texts = {f"{c.folder}/{name}": text for c in plan.plugins for name, text in c.files.items()}
+        self.current = CurrentDigests(study.project.base, self.folder.path, texts)
+        store = self.folder.open_store(plan)
+        self._from_tables = takeover.records(self.folder, plan, store, options.keep)
+        store.remember(self._from_tables)
+        self.plan = reuse.with_snapshot(plan, store, self.current)
+        self.index = ResultIndex(self.plan, store)
+        self.stale = StaleWork(self.index, self.current)
+        if options.keep:  # for now in memory: it is stored once the spot check has run
+            store.remember(self.stale.keep(lambda cell: DependencySet("")))
+        for note in (*study.notes, *self._notes_on_inputs()):
             self.progress.say(f"Note: {note}.")
 
     def preview(self) -> str:
         """What is stored, what is left, and roughly how long that will take."""
-        survey, store, adopted = self._survey()
-        store.remember(adopted)
-        ledger = ResultIndex(survey.plan, store)
-        with closing(LocalPool(1)) as pool:
-            reasons = Freshness(ledger, survey, self.progress, pool).preview()
-        backlog = Scheduler(ledger, self.placement.shard)
-        lines = [*reasons, self._heading(backlog)]
-        if reached := precision_reached(backlog):
+        scheduler = Scheduler(self.index, self.options.shard)
+        lines = [*self._known_changes(), self._heading(scheduler)]
+        if scheduler.total > scheduler.fits_left and (self.options.keep or self.plan.plugins):
+            lines.append("A run first makes some of the stored fits again, to check them.")
+        if reached := precision_reached(scheduler):
             lines.append(f"So far: {reached}. The fits below should be enough.")
         elif self.plan.precision:
             lines.append("That is the first round. Its errors will show how many more are needed.")
-        work = [
-            (j.cell, j.open, None if j.is_guess else j.expected)
-            for j in backlog.jobs
-            if j.makes_rows
-        ]
-        left: Counter[str] = Counter()
-        seconds, guessed = dict.fromkeys(self.plan.methods, 0.0), set()
-        for cell, fits, each in [*work, *backlog.to_come()]:
-            assert cell is not None
-            left[cell.method] += fits
-            seconds[cell.method] += fits * (each or 0)
-            guessed |= set() if each else {cell.method}
-        width = max(map(len, self.plan.methods))
-        for label in filter(left.get, self.plan.methods):
-            cost = "time unknown" if label in guessed else f"{duration(seconds[label])} of CPU"
-            lines.append(f"  {label:<{width}}  {counted(left[label], 'fit'):>14} to run, {cost}")
-        if backlog.jobs:
-            time, unknown = time_left(backlog, jobs := self._jobs(backlog))
-            bound = "at least" if unknown else "roughly"
-            lines.append(f"That takes {bound} {duration(time)} with {counted(jobs, 'job')}.")
+        lines += _work_by_method(scheduler)
+        if scheduler.items:
+            seconds, is_incomplete = time_left(scheduler, jobs := self._jobs())
+            bound = "at least" if is_incomplete else "roughly"
+            lines.append(f"That takes {bound} {duration(seconds)} with {counted(jobs, 'job')}.")
         return "\n".join(lines)
 
     def execute(self, report: bool = True) -> int:
-        """Do the work, and give the number of failures."""
-        cluster = self._connect()
-        try:
-            survey, store, adopted = self._survey()
-            with self.folder.claim(survey.plan, store):
-                if adopted:
-                    store.add(adopted)
-                return self._execute(ResultIndex(survey.plan, store), survey, cluster, report)
-        finally:
-            if cluster:
-                cluster.close()
+        """Do the work, and return the number of failures."""
+        for line in self._known_changes():
+            self.progress.say(line)
+        with closing(self._pool()) as pool:
+            dispatcher = Dispatcher(pool, DependencyLog(self.plan, self.index.store), self.progress)
+            self._refuse_faulty_targets(dispatcher)
+            copies = source.contents(self.study, self.plan)
+            with self.folder.claim(self.index, copies, self._from_tables):
+                self._name_other_copies()
+                scheduler = self._do_the_work(dispatcher)
+                pool.close()
+                return self._finish(scheduler, report)
 
-    def _survey(self) -> tuple[Survey, Store, list[Record]]:
-        """Look at the code and data. The records take over the estimates of format 1."""
-        store = self.folder.open_store()
-        survey = Survey(self.plan, self.study.base, store)
-        if (earlier := self.folder.stored_plan()) and earlier.format == 1:
-            self.progress.say(
-                "The folder is of format 1, whose replicates shared their test points, so all is "
-                "scored again. Its stored networks are reused where they still hold."
-            )
-        return survey, store, adoptions(self.study, survey, store, self.folder.plan_of_format_1())
+    def _do_the_work(self, dispatcher: Dispatcher) -> Scheduler:
+        spot_check = SpotCheck(self.index, dispatcher)
+        self._check_stored_work(spot_check)
+        scheduler = Scheduler(self.index, self.options.shard)
+        self.progress.say(self._heading(scheduler))
+        if scheduler.items:
+            self.folder.describe(self.plan)
+            fitted = {item.cell: None for item in scheduler.items if item.cell and item.makes_rows}
+            input_files = self._input_files()
+            try:
+                self.progress.start()
+                dispatcher.run(scheduler)
+            finally:
+                self.progress.stop()
+            self._refuse_changed_inputs(input_files)
+            spot_check.repeat_new_fits(fitted)
+        for note in self._notes_on_workers(dispatcher.log):
+            self.progress.say(f"Note: {note}.")
+        return scheduler
 
-    def _execute(
-        self, ledger: ResultIndex, survey: Survey, cluster: Pool | None, report: bool
-    ) -> int:
-        backlog, progress = Scheduler(ledger, self.placement.shard), self.progress
-        self._keep_source(ledger)
-        with closing(cluster or LocalPool(self._jobs(backlog) if backlog.jobs else 1)) as pool:
-            before = ledger.store.size
-            Freshness(ledger, survey, progress, pool).settle()
-            if ledger.store.size > before:
-                backlog = Scheduler(ledger, self.placement.shard)
-            progress.say(self._heading(backlog))
-            if backlog.jobs:
-                self.folder.describe(self.plan)
-                try:
-                    progress.start()
-                    Dispatcher(backlog, pool, progress, survey).run()
-                finally:
-                    progress.stop()
-        for note in survey.notes:
-            progress.say(f"Note: {note}; timings.csv has each row's versions.")
-        self._keep_source(ledger)  # now with all that the fits have used
-        total, failures = backlog.total, progress.failures
-        if not self.placement.shard:
-            counts = self.folder.publish(ledger, report, self.placement.jobs)
+    def _check_stored_work(self, spot_check: SpotCheck) -> None:
+        """Without `--keep`, built-in code on built-in targets is trusted on its key alone."""
+        keep, shard = self.options.keep, self.options.shard
+        cells = [cell for cell in self.plan.cells if keep or self.plan.plugins_of(cell)]
+        kept = set(self.stale.cells) if keep else set()
+        refutations = spot_check.check(cells, kept, shard.of if shard else 1)
+        self.index.store.add(
+            [*(self.stale.keep(spot_check.observed) if keep else ()), *refutations]
+        )
+        if refutations:
+            with self.folder.turn():
+                self.folder.retire_outdated(self.index)
+
+    def _finish(self, scheduler: Scheduler, report: bool) -> int:
+        total, failures = scheduler.total, self.progress.failures
+        if not self.options.shard:
+            counts = write_up(self.folder, self.index, report, self.options.jobs)
             total, failures = counts.total(), counts["failed"]
-        done = f"{total - failures:,} of {counted(total, 'fit')} done"
-        failed = f"; {failures:,} failed, and a rerun tries again" if failures else ""
-        reached = f"; {reached}" if (reached := precision_reached(backlog)) else ""
-        output = f" Output: {self.folder.path}" if self.keeps_files else ""
-        progress.say(f"{done} in {duration(monotonic() - self.started)}{reached}{failed}.{output}")
-        return failures or progress.faults.total()
+        line = f"{total - failures:,} of {counted(total, 'fit')} done"
+        line += f" in {duration(monotonic() - self.started)}"
+        if reached := precision_reached(scheduler):
+            line += f"; {reached}"
+        if failures:
+            line += f"; {failures:,} failed, and a rerun tries again"
+        self.progress.say(f"{line}. Output: {self.folder.path}" if self.keeps_files else f"{line}.")
+        return failures or self.progress.faults.total()
 
-    def _keep_source(self, ledger: ResultIndex) -> None:
-        """A study that runs from the folder's own copy must lose none of it."""
-        from_copy = self.study.base.resolve().is_relative_to(self.folder.path.resolve())
-        kept = self.folder.source() if from_copy else {}
-        _, *own = (contents := source.files(self.study, ledger.judge)) or [""]
-        new = (name for name in own if not (self.folder.path / name).exists())
-        if self.keeps_files and (data := [name for name in new if not name.endswith(".py")]):
-            listed = ", ".join(data[:3]) + ", ..." * (len(data) > 3)
-            self.progress.say(f"Note: the output now holds a copy of your data, in {listed}.")
-        self.folder.keep_source(kept | contents)
+    def _refuse_faulty_targets(self, dispatcher: Dispatcher) -> None:
+        """Test the sampling of the user's targets. One that has its baselines has passed before."""
+        smallest: dict[int, int] = {}
+        for position, size in sorted(self.plan.settings):
+            smallest.setdefault(position, size)
+        by_scope: dict[Hashable, list[tuple[Problem, int]]] = defaultdict(list)
+        for position, size in smallest.items():
+            problem = self.plan.problems[position]
+            if problem.component.plugins and not self.index.baselines(problem):
+                by_scope[scope_key(problem.component.plugins)].append((problem, size))
+        tasks = [SamplingTestTask.of(self.plan, problems) for problems in by_scope.values()]
+        for task, (record, *_) in zip(tasks, dispatcher.gather(tasks), strict=True):
+            for (problem, _), fault in zip(
+                task.problems, record.values.get("faults", ()), strict=False
+            ):
+                if fault:
+                    raise InputError(f"{problem.label}: {fault}")
 
-    def _connect(self) -> Pool | None:
-        if self.placement.scheduler is None:
-            return None
+    def _known_changes(self) -> list[str]:
+        if self.options.keep:
+            return [
+                f"Keeping the fits of {who}, although {why}." for who, why in self.stale.reasons()
+            ]
+        lines = [f"Fitting {who} again: {why}." for who, why in self.stale.reasons()]
+        return [*lines, _KEEP_HINT] if lines else []
+
+    def _notes_on_inputs(self) -> Iterator[str]:
+        for pattern in self._input_patterns():
+            if self.current[f"input {pattern}"] == digests.ABSENT:
+                problem = "is not set" if digests.variable_name(pattern) else "matches no file"
+                yield f"the input {pattern} {problem}"
+
+    def _input_patterns(self) -> list[str]:
+        return sorted({pattern for own in self.plan.inputs.values() for pattern in own})
+
+    def _input_files(self) -> dict[Path, tuple[int, int]]:
+        """The size and the time of the latest change of each file among the declared inputs."""
+        patterns = [p for p in self._input_patterns() if not digests.variable_name(p)]
+        base, output = self.study.project.base, self.folder.path.resolve()
+        found = (path for p in patterns for path in digests.files_of_input(p, base, output))
+        return {path: (path.stat().st_size, path.stat().st_mtime_ns) for path in found}
+
+    def _refuse_changed_inputs(self, before: dict[Path, tuple[int, int]]) -> None:
+        if changed := sorted(path for path, _ in before.items() - self._input_files().items()):
+            raise ChangedError(
+                f"the input {os.path.relpath(changed[0])} changed during the run; run the study "
+                "again, which fits anew what may have read an earlier version"
+            )
+
+    def _notes_on_workers(self, log: DependencyLog) -> Iterator[str]:
+        used = {pair for versions in log.environments.values() for pair in versions.items()}
+        for name, version in sorted(used):
+            if (here := self.current[f"library {name}"]) != version:
+                yield (
+                    f"a worker has {name} {version}, and this machine {here or 'none'}; "
+                    "timings.csv has each row's versions"
+                )
+        for method, columns in sorted(self.index.not_reproducible().items()):
+            yield (
+                f"{method} is not reproducible: the same sample and stream gave two values of "
+                f"{', '.join(sorted(columns))}; draw only from `rng`, and keep nothing between fits"
+            )
+
+    def _name_other_copies(self) -> None:
+        if others := source.other_files(self.folder.path):
+            self.progress.say(
+                "Note: the folder holds copies of files that the config does not name, as version "
+                "0.2.0 made them. They may be private and are not needed, so delete them:"
+            )
+            for path in others:
+                self.progress.say(f"  {path}")
+
+    def _pool(self) -> Pool:
+        if self.options.scheduler is None:
+            return LocalPool(self._jobs())
         from simstudy.execute.cluster import DaskPool
 
-        return DaskPool(self.placement.scheduler)
+        return DaskPool(self.options.scheduler)
 
-    def _jobs(self, backlog: Scheduler) -> int:
+    def _jobs(self) -> int:
         """As many as asked for, or as there are processors; but no more than memory can hold."""
-        work = self.plan.fits if self.plan.precision else sum(job.open for job in backlog.jobs)
-        wanted = min(self.placement.jobs or machine.cpus(), work)
-        each = backlog.memory + machine.worker_bytes(self.plan.scoring.test_size)
+        wanted = min(self.options.jobs or machine.cpus(), self.plan.fits)
+        largest_fit = max(cell.cost.memory for cell in self.plan.cells)
+        each = largest_fit + machine.worker_bytes(self.plan.scoring.has_test_points)
         room = max(1, machine.memory() // each)
         if room < wanted:
             self.progress.say(f"Note: memory allows {counted(room, 'job')}, not {wanted}.")
         return min(wanted, room)
 
-    def _heading(self, backlog: Scheduler) -> str:
-        shard = self.placement.shard
+    def _heading(self, scheduler: Scheduler) -> str:
+        shard = self.options.shard
         whole = f"Shard {shard.number} of {shard.of}" if shard else "The study"
-        stored = backlog.total - backlog.fits_left
+        stored = scheduler.total - scheduler.fits_left
         where = f" in {self.folder.path}" if self.keeps_files else ""
-        so_far = " so far" if backlog.reach and backlog.jobs else ""
+        so_far = " so far" if scheduler.rounds and scheduler.items else ""
         return (
-            f"{whole} has {counted(backlog.total, 'fit')}{so_far}: {stored:,} stored{where}, "
-            f"{backlog.fits_left:,} to run."
+            f"{whole} has {counted(scheduler.total, 'fit')}{so_far}: {stored:,} stored{where}, "
+            f"{scheduler.fits_left:,} to run."
         )
 
 
@@ -207,96 +266,18 @@ def _default_output(study: Study) -> Path | None:
     return Path("results", study.name) if study.name else None
 
 
-class Dispatcher:
-    """The driver's loop: hands out tasks, and writes to the store what comes back."""
-
-    def __init__(self, backlog: Scheduler, pool: Pool, progress: Progress, survey: Survey) -> None:
-        self.backlog, self.pool, self.progress, self.survey = backlog, pool, progress, survey
-        self._events: SimpleQueue[tuple[Job, Task, Any]] = SimpleQueue()
-        self._unwritten: list[tuple[Job, Task, Record]] = []
-        self._bytes = self._running = 0
-        self._written_at = monotonic()
-
-    def run(self) -> None:
-        """Work until nothing is left. On any exception, stop the workers and keep their results."""
-        try:
-            # A portrait may follow its row, so all tasks end before one is taken to be missing.
-            while (
-                self.backlog.jobs
-                or self._running
-                or self._unwritten
-                or self.backlog.add_portraits()
-            ):
-                if self.survey.unsteady:
-                    raise WorkerError(
-                        f"{self.survey.unsteady} changed during the run, or differs between "
-                        "machines; what used the earlier version will be fitted again"
-                    )
-                starved = self._hand_out()
-                since = monotonic() - self._written_at
-                # Free slots may wait for a record, but many workers must not cause a pack each.
-                due = since > WRITE_EVERY * (min(self._running, 10) / 10 if starved else 1)
-                if self._unwritten and (due or self._bytes > MOST_BYTES):
-                    self._write()
-                    continue
-                with suppress(Empty):
-                    self._receive(*self._events.get(timeout=WRITE_EVERY / 10))
-                self.progress.update(self.backlog, self.pool.cores)
-        finally:
-            self.pool.close()
-            while not self._events.empty():
-                if isinstance((event := self._events.get())[2], Results):
-                    self._receive(*event)
-            self._write()
-
-    def _hand_out(self) -> bool:
-        """Fill the free slots. True if one stays free, perhaps for want of an unwritten record."""
-        pool = self.pool
-        while self._running < pool.slots:
-            work = self.backlog.take(pool.slots, pool.task_seconds)
-            if work is None:
-                return True
-            self._running += 1
-            pool.submit(work[1], partial(self._notify, *work))
-        return False
-
-    def _notify(self, job: Job, task: Task, event: Any) -> None:
-        self._events.put((job, task, event))
-
-    def _receive(self, job: Job, task: Task, event: Any) -> None:
-        if event is None:
-            self._running -= 1
-        elif isinstance(event, BaseException):
-            raise event
-        elif isinstance(event, Compiling):
-            self.progress.compiles(event.begins)
-        else:
-            self._unwritten += [(job, task, record) for record in self.survey.stamp(task, event)]
-            self._bytes += sum(len(record.payload) for record in event.records)
-            self.backlog.measure(job, task, event)
-
-    def _write(self) -> None:
-        """Work counts as done only once it is on disk."""
-        if not self._unwritten:
-            return
-        self.backlog.ledger.store.add([record for *_, record in self._unwritten])
-        written, self._unwritten = self._unwritten, []
-        self._bytes, self._written_at = 0, monotonic()
-        for job, task, record in written:
-            if record.key == task.key:
-                self.backlog.close(job, record)
-                if not (succeeded(record.values) or job.portrays):
-                    self._report(task, record)
-
-    def _report(self, task: Task, record: Record) -> None:
-        problem, message = task.problem, record.values["failure"]
-        setting = (
-            f"{problem.label}, {self.backlog.plan.layout.dimension_symbol}={problem.dimension}"
-        )
-        if task.cell is None:
-            self.progress.failed("the baselines", f"of {setting}", message, 0)
-            return
-        member, replicate, _ = record.values["units"][0]
-        where = f"on {setting}, n={task.cell.sample_size}, replicate {replicate}"
-        where += f", network {member}" if member >= 0 else ""
-        self.progress.failed(task.cell.method, where, message, count_of(record.values))
+def _work_by_method(scheduler: Scheduler) -> Iterator[str]:
+    work = list(scheduler.later_rounds())
+    for item in scheduler.items:
+        if item.cell and item.makes_rows:
+            work.append((item.cell, item.open, None if item.is_guess else item.expected))
+    fits: Counter[str] = Counter()
+    seconds: dict[str, float] = defaultdict(float)
+    for cell, count, each in work:
+        fits[cell.method] += count
+        seconds[cell.method] += count * (each or 0)
+    guessed = {cell.method for cell, _, each in work if not each}
+    width = max(map(len, scheduler.plan.methods))
+    for label in filter(fits.get, scheduler.plan.methods):
+        cost = "time unknown" if label in guessed else f"{duration(seconds[label])} of CPU"
+        yield f"  {label:<{width}}  {counted(fits[label], 'fit'):>14} to run, {cost}"

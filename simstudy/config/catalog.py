@@ -1,13 +1,11 @@
-"""Names to classes, and classes with options to objects. Built-ins and plug-ins share this door."""
+"""Looks up the classes that a config names, built-in or plug-in, and builds them."""
 
 import inspect
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from contextvars import ContextVar
 from copy import deepcopy
 from dataclasses import dataclass, field, replace
 from functools import lru_cache, partial
-from pathlib import Path
 from pkgutil import resolve_name
 from typing import Any, Literal, get_args
 
@@ -17,9 +15,9 @@ from simstudy import kinds
 from simstudy.config.schema import explain, remedy
 from simstudy.config.yamlfile import entry_title
 from simstudy.contracts import Kind, Nested
-from simstudy.errors import ConfigError, suggest, under
+from simstudy.errors import ConfigError, InputError, suggest, under
 from simstudy.plugins import guards
-from simstudy.plugins.code import Code, describe, locate
+from simstudy.plugins.code import Code, Project, describe, locate
 from simstudy.scikit import is_scikit_learn
 
 Role = Literal["kind", "truth", "method", "object"]
@@ -51,7 +49,7 @@ class Component:
 
     def installed_version(self) -> str:
         """The version of this code as this process finds it."""
-        if self.code:  # what a plug-in has used is in the footprint of each result
+        if self.code:  # a plug-in's source is among the dependencies of each result
             return self.version
         return "" if self.role == "kind" else str(getattr(self.load(), "version", 0))
 
@@ -60,8 +58,13 @@ class Component:
         return [self, *(inner for _, part in self.parts for inner in part.family())]
 
     @property
+    def plugins(self) -> list[Code]:
+        """The code of this component and of those inside it that are not built in."""
+        return [part.code for part in self.family() if part.code]
+
+    @property
     def built_in(self) -> bool:
-        return all(part.code is None for part in self.family())
+        return not self.plugins
 
     def filled(self, function: Callable[["Component"], Any]) -> dict[str, Any]:
         """The options, with `function` of each part in its place."""
@@ -87,40 +90,28 @@ def refusals(context: str = "") -> Iterator[None]:
         raise ConfigError(context + reason) from error
 
 
-_vet: ContextVar[Callable[[str], object]] = ContextVar("vet", default=len)
-
-
-@contextmanager
-def vetting(vet: Callable[[str], object]) -> Iterator[None]:
-    """Show `vet` each name of a plug-in before it is loaded, so that it can raise."""
-    token = _vet.set(vet)
-    try:
-        yield
-    finally:
-        _vet.reset(token)
-
-
 def table(kind: type[Kind], role: Role) -> Mapping[str, str]:
     return {"truth": kind.truths, "method": kind.methods}.get(role, {})
 
 
-def find_kind(name: Any, base: Path) -> Component:
+def find_kind(name: Any, project: Project) -> Component:
     if isinstance(name, str) and not _is_reference(name):
         if name.lower() not in kinds.KINDS:
             hint = f"{suggest(name, kinds.KINDS)} (or name a class as file.py:Class)"
             raise ConfigError(f"unknown kind '{name}'; {hint}")
         return Component("kind", name.lower(), "", name.lower())
-    found = find("kind", name, base)
+    found = find("kind", name, project)
     if not (inspect.isclass(loaded := found.load()) and issubclass(loaded, Kind)):
         raise ConfigError("a kind is a subclass of simstudy.scoring.PointKind or contracts.Kind")
     return found
 
 
-def find(role: Role, name: Any, base: Path, kind: type[Kind] = Kind) -> Component:
+def find(role: Role, name: Any, project: Project, kind: type[Kind] = Kind) -> Component:
     """Look a name up in the kind's table, in any letter case, or load a plug-in."""
     if not isinstance(name, str) or _is_reference(name):
-        _vet.get()(str(name))
-        code = locate(name, base)
+        if project.refusal:
+            raise InputError(project.refusal.replace("{name}", str(name)))
+        code = locate(name, project)
         return Component(role, f"{code.module}:{code.attribute}", code.version, code=code)
     known = table(kind, role)
     canonical = _among(name, known)
@@ -130,7 +121,7 @@ def find(role: Role, name: Any, base: Path, kind: type[Kind] = Kind) -> Componen
         if table(kinds.built_in(home), role).get(canonical) == known[canonical]:
             found = Component(role, canonical, "", home)
             return replace(found, version=found.installed_version())
-    return replace(find(role, known[canonical], base), name=canonical)
+    return replace(find(role, known[canonical], project), name=canonical)
 
 
 def _is_reference(name: str) -> bool:
@@ -150,7 +141,7 @@ def _unknown(role: Role, name: str, kind: type[Kind]) -> str:
     return f"unknown {noun} '{name}'; " + (f"{suggest(name, known)} (or {own})" if known else own)
 
 
-def configure(bare: Component, options: Mapping[str, Any], base: Path) -> Component:
+def configure(bare: Component, options: Mapping[str, Any], project: Project) -> Component:
     """Give a component its options, and look up those that name other components.
 
     They are the options marked `Nested`, and entries anywhere inside those of an estimator.
@@ -164,7 +155,7 @@ def configure(bare: Component, options: Mapping[str, Any], base: Path) -> Compon
             items = [take(item, [*place, i], mark) for i, item in enumerate(value)]
             return items if parts and parts[-1][0][: len(place)] == place else value
         if isinstance(value, str | dict | type) if mark else _names_class(name):
-            parts.append((place, _nested(mark, value, base)))
+            parts.append((place, _nested(mark, value, project)))
             return None
         if isinstance(value, dict):
             return {key: take(item, [*place, key], None) for key, item in value.items()}
@@ -181,18 +172,18 @@ def _names_class(name: Any) -> bool:
     return inspect.isclass(name) or (isinstance(name, str) and _is_reference(name))
 
 
-def _nested(mark: Nested | None, entry: Any, base: Path) -> Component:
+def _nested(mark: Nested | None, entry: Any, project: Project) -> Component:
     options = dict(entry) if isinstance(entry, dict) else {"name": entry}
     if "name" not in options:
         raise ConfigError("this key is required", "name")
     with under(entry_title(entry)):
         if mark and mark.kind:
-            found = find("truth", options.pop("name"), base, kinds.built_in(mark.kind))
+            found = find("truth", options.pop("name"), project, kinds.built_in(mark.kind))
             bare = replace(found, kind=mark.kind)
         else:
-            bare = find("object", options.pop("name"), base)
+            bare = find("object", options.pop("name"), project)
         clashing = options.pop("options") if isinstance(options.get("options"), dict) else {}
-        return configure(bare, options | clashing, base)
+        return configure(bare, options | clashing, project)
 
 
 def _nested_options(factory: Any) -> dict[str, Nested]:
@@ -303,7 +294,7 @@ def build(
     if component.role == "method" and hasattr(built, "fit") and is_scikit_learn(built):
         with refusals():
             return kind.adapt(built)
-    return guards.guarded(built) if guard and is_truth and kind.test_size else built
+    return guards.guarded(built) if guard and is_truth and kind.has_test_points() else built
 
 
 def truth_class(component: Component, kind: type[Kind]) -> Callable[..., Any]:
@@ -336,7 +327,7 @@ def make(
 ) -> Any:
     """Look a name up and build it, outside any study: in this kind, or the first that has it."""
     faults = []
-    candidates = [kinds.built_in(find_kind(kind, Path()).kind)] if kind else kinds.all_kinds()
+    candidates = [kinds.built_in(find_kind(kind, Project()).kind)] if kind else kinds.all_kinds()
     if isinstance(name, str) and not _is_reference(name) and not kind:
         candidates = list(candidates)
         known = {key: "" for candidate in candidates for key in table(candidate, role)}
@@ -345,9 +336,9 @@ def make(
         candidates = [c for c in candidates if _among(name, table(c, role))][:1]
     for candidate in candidates:
         try:
-            bare = find(role, name, Path(), candidate)
+            bare = find(role, name, Project(), candidate)
             with under(bare.name):
-                return build(configure(bare, options, Path()), candidate, dimension)
+                return build(configure(bare, options, Project()), candidate, dimension)
         except ConfigError as error:
             faults.append(error)
     raise faults[0]

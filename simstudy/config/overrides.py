@@ -16,7 +16,7 @@ def override(document: Document, assignment: str, lists: Collection[str] = ()) -
         key += "=" + rest
     key = key.strip()
     if not equals or not all(key.split(".")):
-        raise InputError(f"--set {assignment}: write KEY=VALUE, as in training.epochs=5")
+        raise InputError(f"--set {assignment}: write KEY=VALUE, as in replicates=5")
     value = parse_yaml(text, f"--set {key}").data
     head, _, tail = key.partition(".")
     if head in lists and tail and not isinstance(document.data.get(head), list):

@@ -19,10 +19,11 @@ from simstudy.config import catalog, schema
 from simstudy.config.catalog import Component, Role
 from simstudy.config.identity import plain
 from simstudy.config.overrides import override
-from simstudy.config.schema import EntryKeys, Lead, Precision, Settings, validate
+from simstudy.config.schema import EntryKeys, Precision, ReportSettings, Settings, validate
 from simstudy.config.yamlfile import MAX_DEPTH, Document, entry_title, read_yaml
 from simstudy.contracts import Kind, Metric, Scalar
 from simstudy.errors import ConfigError, InputError, KeyPath, suggest, under
+from simstudy.plugins.code import Project
 
 Source = str | os.PathLike[str] | Mapping[str, Any]
 
@@ -39,6 +40,8 @@ class Entry:
     dimensions: list[int]
     sample_sizes: list[int]
     timeout: float | None
+    inputs: list[str]
+    """Its own and the study's."""
     path: KeyPath
     """Where the config names it."""
 
@@ -53,9 +56,15 @@ def located(document: Document) -> Iterator[None]:
 
 
 def load_study(
-    source: Source, overrides: Sequence[str] = (), only: Sequence[int] | None = None
+    source: Source,
+    overrides: Sequence[str] = (),
+    project: Project | None = None,
+    only: Sequence[int] | None = None,
 ) -> "Study":
-    """`only` has the places of one target and one method; other entries are not loaded."""
+    """Read and check a config. Its paths start at its own folder, unless a `project` is given.
+
+    `only` has the positions of one target and one method; other entries are not loaded.
+    """
     if isinstance(source, Mapping):
         document, name, base = Document(_copied(source)), None, Path()
     else:
@@ -69,7 +78,7 @@ def load_study(
     for assignment in overrides:
         override(document, assignment, ["methods", "targets", *(k.key for k in kinds.all_kinds())])
     with located(document):
-        return Study(name, base, document, only)
+        return Study(name, project or Project(base.resolve()), document, only)
 
 
 def _copied(value: Any, depth: int = 0) -> Any:
@@ -102,13 +111,13 @@ class Study:
     """A checked config. Making one loads the code that it names, and builds nothing."""
 
     def __init__(
-        self, name: str | None, base: Path, document: Document, only: Sequence[int] | None
+        self, name: str | None, project: Project, document: Document, only: Sequence[int] | None
     ) -> None:
-        """`name` is the stem of the config's file, and `base` the folder where its paths start."""
-        self.name, self.base, self.document = name, base, document
+        """`name` is the stem of the config's file."""
+        self.name, self.project, self.document = name, project, document
         self.notes: list[str] = []
         data = dict(document.data)
-        self.kind_component, key = _kind_of(data, base)
+        self.kind_component, key = _kind_of(data, project)
         self.kind: type[Kind] = self.kind_component.load()
         self._shared = self._take_shared(data)
         own = {name: data.pop(name) for name in self.kind.Settings.model_fields if name in data}
@@ -117,30 +126,36 @@ class Study:
         self.dimensions = settings.dimensions or list(self.kind.dimensions)
         if not self.dimensions:
             raise ConfigError("this key is required", "dimensions")
-        if settings.test_size and not self.kind.test_size:
+        if settings.test_size and not self.kind.has_test_points():
             raise ConfigError(f"a study of {key} has no test points; remove the key", "test_size")
         self.test_size = settings.test_size or self.kind.test_size or 0
+        # The replicates are by sample size. With a precision, they are the most allowed.
         self.precision, self.replicates = self._replicates()
-        """The replicates are by sample size; with a precision, they are the most."""
         if only:
-            settings.targets, settings.methods = map(
-                _item_at, (settings.targets, settings.methods), only
-            )
+            settings.targets = _item_at(settings.targets, only[0])
+            settings.methods = _item_at(settings.methods, only[1])
             settings.report = {}
         self.targets = self._entries("truth", key, settings.targets)
         self.methods = self._entries("method", "methods", settings.methods)
         with under("metrics"):
             self.metrics, self.own_metrics = self._metrics()
         with under("report"):
-            self.lead = self._lead()
+            self.report = self._report_settings()
 
     def _take_shared(self, data: dict[str, Any]) -> list[tuple[type, dict[str, Any]]]:
+        """Remove the keys that hold defaults for methods, and give each with its base class."""
         shared = []
         for key, reference in self.kind.shared.items():
-            if (options := data.pop(key, None)) is not None:
-                with under(key):
-                    validate(base := resolve_name(reference), options)
-                shared.append((base, options))
+            if (value := data.pop(key, None)) is None:
+                continue
+            base = resolve_name(reference)
+            if key in base.model_fields:  # the key is an option itself, and no group of options
+                options, path = {key: value}, []
+            else:
+                options, path = value, [key]
+            with under(*path):
+                validate(base, options)
+            shared.append((base, options))
         return shared
 
     def _settings(self, data: dict[str, Any], key: str) -> Settings:
@@ -183,7 +198,7 @@ class Study:
         for item in self.settings.metrics:
             if not isinstance(item, str) or ":" in item or item.endswith(".py"):
                 with under(entry_title(item)):
-                    component = catalog.find("object", item, self.base)
+                    component = catalog.find("object", item, self.project)
                     metric = _own_metric(component)
                     if metric.name in taken or metric.name in found:
                         raise ConfigError(f"'{metric.name}' names another column; rename it")
@@ -195,8 +210,8 @@ class Study:
                     found[name] = self.kind.metric(name)
         return [self.kind.loss, *(found[name] for name in sorted(found))], own
 
-    def _lead(self) -> Lead:
-        lead = validate(Lead, self.settings.report)
+    def _report_settings(self) -> ReportSettings:
+        lead = validate(ReportSettings, self.settings.report)
         choices = {
             "metric": [metric.name for metric in self.metrics],
             "reference": [entry.label for entry in self.methods],
@@ -233,7 +248,7 @@ class Study:
         own = extra | keys.options
         for option in sorted(own.keys() & keys.vary.keys()):
             raise ConfigError("is both fixed and under `vary`; keep one", option)
-        bare = catalog.find(role, keys.name, self.base, self.kind)
+        bare = catalog.find(role, keys.name, self.project, self.kind)
         own = self._defaults(bare, keys.vary) | own
         stem = keys.label or bare.name.rpartition(":")[2]
         settings = self.settings
@@ -246,10 +261,11 @@ class Study:
                 label=f"{stem}({shown})" if swept else stem,
                 stem=stem,
                 swept={option: _cell(value) for option, value in swept.items()},
-                component=catalog.configure(bare, _swept_into(own, swept), self.base),
+                component=catalog.configure(bare, _swept_into(own, swept), self.project),
                 dimensions=dimensions,
                 sample_sizes=sizes,
                 timeout=keys.timeout or settings.timeout,
+                inputs=[*settings.inputs, *keys.inputs],
                 path=path,
             )
 
@@ -265,10 +281,9 @@ class Study:
         }
         defaults |= getattr(factory, "study_defaults", {})
         if bare.role == "method" and declared:
-            if self.settings.calibration and "calibration" in declared:
-                defaults["calibration"] = self.settings.calibration
             for base, options in self._shared:
-                defaults |= options if issubclass(factory, base) else {}
+                if base.model_fields.keys() <= declared.keys():
+                    defaults |= options
         return defaults
 
     def _narrow(self, own: list[int] | None, whole: list[int], path: KeyPath) -> list[int]:
@@ -282,15 +297,15 @@ class Study:
         return sorted(set(own) & set(whole))
 
 
-def _kind_of(data: Mapping[str, Any], base: Path) -> tuple[Component, str]:
+def _kind_of(data: Mapping[str, Any], project: Project) -> tuple[Component, str]:
     """The kind of study, and the key that holds its truths."""
     if data.get("kind") is not None:
         with under("kind"):
-            component = catalog.find_kind(data["kind"], base)
+            component = catalog.find_kind(data["kind"], project)
         return component, key if (key := component.load().key) in data else "targets"
     for kind in kinds.all_kinds():
         if kind.key in data:
-            return catalog.find_kind(kind.name, base), kind.key
+            return catalog.find_kind(kind.name, project), kind.key
     keys = [kind.key for kind in kinds.all_kinds()]
     for stray in (key for key in data if suggest(key, keys).startswith("did you mean")):
         if stray not in Settings.model_fields:
@@ -314,7 +329,8 @@ def _own_metric(component: Component) -> Metric:
 def _item_at(items: list[Any], place: int) -> list[Any]:
     """The one item of a list that has the entry at this place once sweeps are expanded."""
     for item in items:
-        if (place := place - math.prod(map(len, _entry_keys(item).vary.values()))) < 0:
+        place -= math.prod(map(len, _entry_keys(item).vary.values()))
+        if place < 0:
             return [item]
     return items
 

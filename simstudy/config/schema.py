@@ -3,7 +3,7 @@
 import math
 import re
 from collections.abc import Collection, Iterable
-from typing import Annotated, Any, Literal, Self, TypeVar
+from typing import Annotated, Any, Self, TypeVar
 
 from pydantic import (
     AfterValidator,
@@ -82,7 +82,7 @@ Sizes = Annotated[
 Values = Annotated[list[Any], Field(min_length=1), Listed]
 Keywords = Annotated[dict[str, Any], BeforeValidator(_mapping)]
 
-
+Inputs = Annotated[list[Annotated[str, Field(min_length=1)]], Listed]
 Count = Annotated[Whole, Field(ge=1)]
 
 
@@ -117,7 +117,7 @@ class Counts(_Keys):
     replicates: dict[int, Count]
 
 
-class Lead(_Keys):
+class ReportSettings(_Keys):
     """What the report leads with."""
 
     metric: str | None = None
@@ -137,7 +137,7 @@ class Settings(_Keys):
     test_size: Annotated[Whole, Field(ge=2, le=MAX_POINTS)] = 0
     metrics: Annotated[list[Any], Listed] = []
     report: Keywords = {}
-    calibration: Literal["fresh", "sample"] | None = None
+    inputs: Inputs = []
     timeout: Seconds | None = None
     output: Annotated[str, Field(min_length=1)] | None = None
 
@@ -152,6 +152,7 @@ class EntryKeys(BaseModel):
     dimensions: Dimensions | None = None
     sample_sizes: Sizes | None = None
     timeout: Seconds | None = None
+    inputs: Inputs = []
     vary: dict[str, Values] = {}
     options: Keywords = {}
 
@@ -193,8 +194,9 @@ def _keys(location: Iterable[int | str]) -> list[str]:
 
 def remedy(key: object, keys: Collection[str]) -> str:
     """What to do about an unknown key: it may be misspelt, or belong at another level."""
-    if "vary" in keys and any(key in kind.shared for kind in kinds.all_kinds()):
+    is_in_entry = "vary" in keys
+    if is_in_entry and any(key in kind.shared for kind in kinds.all_kinds()):
         return "in an entry, give such options directly, beside its name"
-    if "vary" in keys and key in Settings.model_fields:
+    if is_in_entry and key in Settings.model_fields:
         return "it belongs to the whole study, at the top level"
     return suggest(key, keys)

@@ -50,7 +50,9 @@ class DensityTarget(PointKind):
     truths = truths.BUILTIN
     methods = methods.BUILTIN
     arguments = ("x",)
-    shared = networks.SHARED
+    shared: ClassVar = networks.SHARED | {
+        "calibration": "simstudy.densities.methods.kernel_method:CalibrationSource"
+    }
     columns = (*Kind.columns, "zero_error")
     diagnostics = ("bandwidth", *networks.COLUMNS)
     report = ReportOptions(
@@ -175,10 +177,6 @@ class DensityTarget(PointKind):
                 f"R^d, but {error}. Give the class an attribute `support = (low, high)`"
             ) from None
 
-    @property
-    def is_news(self) -> bool:
-        return not is_unit(self.box)
-
     def inform(self, method: Any) -> Any:
         """A method that asks is told the support. A cube that was only guessed is not told."""
         known = hasattr(method, "with_support") and (
@@ -231,8 +229,8 @@ class DensityTarget(PointKind):
     def views(self) -> list[View]:
         return views(self.pilot, self.box, self.pdf)
 
-    def stated(self) -> Iterable[Array]:
-        return self.box, np.array(self._height)
+    def prepare(self) -> None:
+        _ = self._height
 
     def curves(self) -> dict[str, tuple[Array, Array]]:
         return getattr(self.truth, "report_curves", dict)()

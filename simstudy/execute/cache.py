@@ -1,114 +1,102 @@
-"""A plan's targets and methods, built again in another process or at a later time, and kept."""
+"""What a worker keeps from task to task: its latest targets, test points and tuned constants."""
 
+from collections.abc import Hashable
 from functools import partial
 from typing import Any, NamedTuple
 
+from numpy.random import Generator
+
 from simstudy.config import catalog
 from simstudy.config.catalog import Component
-from simstudy.contracts import Calibrator, Kind, Sample, Scorer
+from simstudy.contracts import Kind, Scalar, Scorer
+from simstudy.errors import InputError
 from simstudy.plan import seeds
 from simstudy.plan.model import Problem, Scoring
 from simstudy.plugins import generators
-from simstudy.storage.store import Values
 
-KEPT_TARGETS = 4
+KEPT_TARGETS = 8
 KEPT_SCORERS = 256
 KEPT_BYTES = 2**28
 
 
-class StaleCodeError(RuntimeError):
-    """The code on this machine is not the code that the study was planned with."""
-
-
-class Built(NamedTuple):
+class BuiltTarget(NamedTuple):
     target: Kind
     truth: Any
     """What the config names, which the target wraps."""
 
 
 class WorkerCache:
-    """What a worker keeps from task to task: its latest targets, test points and calibrations."""
-
     def __init__(self) -> None:
-        self.calibrations: dict[str, Values] = {}
-        self.witnesses: dict[tuple[Any, ...], int | None] = {}
-        self.met: set[str] = set()
-        """The names of the methods that it has run."""
-        self.used = False
-        """Whether it has finished a fit, which may have left something behind."""
-        self._verified: set[tuple[str, str]] = set()
-        self._targets: dict[str, Built] = {}
-        self._scorers: dict[tuple[Any, ...], Scorer] = {}
+        self.scope: Hashable = ()
+        """Tells apart the imports of a plug-in, of which a worker may have several."""
+        self.tuned: dict[Hashable, dict[str, Scalar]] = {}
+        self.warm_methods: set[str] = set()
+        """The names of the methods that it has run, and so imported and compiled."""
+        self.has_finished_a_fit = False
+        self._targets: dict[Hashable, BuiltTarget] = {}
+        self._scorers: dict[Hashable, Scorer] = {}
 
-    def load(self, component: Component) -> Any:
-        """Load a component, if this machine has the code for which the keys were made."""
-        for part in component.family():
-            if (part.name, part.version) not in self._verified:
-                _settle(part)
-                if (found := part.installed_version()) != part.version:
-                    raise StaleCodeError(
-                        f"{part.name} is at version {found} here, "
-                        f"but at {part.version} in the study"
-                    )
-                self._verified.add((part.name, part.version))
-        _settle(component)
-        return component.load()
+    def forget(self) -> None:
+        """Drop all that was drawn."""
+        self.tuned.clear()
+        self._scorers.clear()
 
-    def target(self, problem: Problem, scoring: Scoring) -> Built:
-        built = self._targets.pop(problem.facts_key, None)
-        if built is None:
-            kind = self.load(scoring.kind)
-            self.load(problem.component)
-            truth = catalog.build(problem.component, kind, problem.dimension, guard=True)
-            if not problem.component.built_in:
-                generators.adopt(id(truth), "truth", truth)
-            built = Built(kind(truth, problem.dimension, **scoring.settings), truth)
-        self._targets[problem.facts_key] = built
+    def target(self, problem: Problem, scoring: Scoring) -> BuiltTarget:
+        key = self._key(problem, scoring)
+        built = self._targets.pop(key, None) or build_target(problem, scoring)
+        self._targets[key] = built  # the most recently used comes last
         if len(self._targets) > KEPT_TARGETS:
-            generators.release(id(self._targets.pop(next(iter(self._targets))).truth))
+            oldest = self._targets.pop(next(iter(self._targets)))
+            generators.release(id(oldest.truth))
         return built
 
-    def scorer(self, target: Kind, problem: Problem, scoring: Scoring, *own: int) -> Scorer:
-        """The scorer of one replicate, which all methods share. `own` is from `Scoring.own`."""
-        streams = partial(_scorer_stream, problem.root, own)
-        if not scoring.test_size:
+    def scorer(self, target: Kind, problem: Problem, scoring: Scoring, *suffix: int) -> Scorer:
+        """The scorer of one replicate, which all methods share; see `Scoring.stream_suffix`."""
+        streams = partial(_scorer_stream, problem.root, suffix)
+        if not scoring.has_test_points:
             return target.scorer(0, scoring.metrics, streams)
-        key = problem.facts_key, scoring.test_size, *scoring.metrics, own
-        kept = self._scorers
-        scorer = kept.pop(key, None)
+        key = self._key(problem, scoring), scoring.test_size, *scoring.metrics, suffix
+        scorer = self._scorers.pop(key, None)
         if scorer is None:
-            # Room is made before the new points are drawn. They will be about as many as the last.
-            sizes = [older.nbytes for older in kept.values()]
-            excess = sum(sizes) + sum(sizes[-1:]) - KEPT_BYTES
-            while kept and (excess > 0 or len(kept) >= KEPT_SCORERS):
-                excess -= kept.pop(next(iter(kept))).nbytes
+            self._make_room()
             scorer = target.scorer(scoring.test_size, scoring.metrics, streams)
-        kept[key] = scorer
+        self._scorers[key] = scorer
         return scorer
 
+    def _make_room(self) -> None:
+        """Before new test points are drawn. They will be about as many as the last."""
+        kept = self._scorers
+        sizes = [scorer.nbytes for scorer in kept.values()]
+        excess = sum(sizes) + sum(sizes[-1:]) - KEPT_BYTES
+        while kept and (excess > 0 or len(kept) >= KEPT_SCORERS):
+            excess -= kept.pop(next(iter(kept))).nbytes
 
-def draw(target: Kind, problem: Problem, size: int, replicate: int) -> Sample:
-    """The one sample that all methods get on a replicate."""
-    if not (target.test_size or problem.component.built_in):  # otherwise its guard does this
-        generators.seed(seeds.entropy(problem.root, "global", "sample", size, replicate))
-    return target.draw(size, seeds.sample_stream(problem.root, size, replicate))
-
-
-def calibration_samples(
-    target: Kind, problem: Problem, calibrator: Calibrator, own: tuple[int, ...]
-) -> list[Sample]:
-    purpose = "calibration", calibrator.size
-    return [
-        target.draw(calibrator.size, seeds.stream(problem.root, *purpose, index, *own))
-        for index in range(calibrator.samples)
-    ]
+    def _key(self, problem: Problem, scoring: Scoring) -> Hashable:
+        is_built_in = problem.component.built_in and scoring.kind.built_in
+        return problem.key if is_built_in else (problem.key, self.scope)
 
 
-def _scorer_stream(root: str, own: tuple[int, ...], purpose: str, block: int) -> Any:
-    return seeds.stream(root, "scorer", purpose, block, *own)
+def build_target(problem: Problem, scoring: Scoring) -> BuiltTarget:
+    kind = load(scoring.kind)
+    load(problem.component)
+    truth = catalog.build(problem.component, kind, problem.dimension, guard=True)
+    if not problem.component.built_in:
+        generators.adopt(id(truth), "truth", truth)
+    return BuiltTarget(kind(truth, problem.dimension, **scoring.settings), truth)
 
 
-def _settle(component: Component) -> None:
-    """A plug-in may draw its parameters on import or in `__init__`; all workers must draw alike."""
-    if not component.built_in:
-        generators.settle()
+def load(component: Component) -> Any:
+    """Load a component, if this machine has the versions for which the keys were made."""
+    for part in component.family():
+        if (found := part.installed_version()) != part.version:
+            raise InputError(
+                f"{part.name} is at version {found} here, but at {part.version} in the study, "
+                "so it would give other numbers"
+            )
+    if not component.built_in:  # it may draw its parameters in `__init__`, alike in all workers
+        generators.reset()
+    return component.load()
+
+
+def _scorer_stream(root: str, suffix: tuple[int, ...], purpose: str, block: int) -> Generator:
+    return seeds.stream(root, "scorer", purpose, block, *suffix)

@@ -21,8 +21,9 @@ from typing import Any
 import numpy as np
 
 from simstudy.errors import InputError
-from simstudy.execute.pool import Notify, Supervisor, WorkerError
-from simstudy.execute.tasks import Results, Task
+from simstudy.execute.messages import Task, TaskOutput
+from simstudy.execute.pool import Notify
+from simstudy.execute.supervisor import Supervisor, WorkerError
 from simstudy.plugins.code import describe
 
 CONNECT_SECONDS = 3
@@ -62,9 +63,9 @@ class DaskPool:
         return self.cores + self.cores // 4 + 1
 
     def submit(self, task: Task, notify: Notify) -> None:
-        threading.Thread(target=self._see_through, args=(task, notify), daemon=True).start()
+        threading.Thread(target=self._run_and_notify, args=(task, notify), daemon=True).start()
 
-    def _see_through(self, task: Task, notify: Notify) -> None:
+    def _run_and_notify(self, task: Task, notify: Notify) -> None:
         try:
             self._perform(task, notify)
         except WorkerError as error:
@@ -77,7 +78,7 @@ class DaskPool:
             notify(None)
 
     def _perform(self, task: Task, notify: Notify) -> None:
-        """A task that no worker lives to finish is halved, until one unit has the blame."""
+        """A task that no worker lives to finish is halved, until the unit at fault is found."""
         from distributed import KilledWorker
 
         name = f"simstudy-{secrets.token_hex(8)}"
@@ -85,8 +86,8 @@ class DaskPool:
         self._starts[name] = 0
         future = self._futures[name] = self._client.submit(perform_remotely, *arguments, key=name)
         try:
-            for results in pickle.loads(future.result()):
-                notify(results)
+            for output in pickle.loads(future.result()):
+                notify(output)
             return
         except KilledWorker:  # dask has tried several workers, and each of them died
             cause = "it killed every dask worker it ran on"
@@ -100,7 +101,7 @@ class DaskPool:
         finally:
             del self._futures[name], self._starts[name]
         if len(task.units) == 1:
-            notify(Results([task.failure(task.units, cause)]))
+            notify(TaskOutput([task.failure(task.units, cause)]))
             return
         for half in np.array_split(task.units, 2):
             self._perform(replace(task, units=half), notify)
@@ -164,14 +165,14 @@ class _Supervisors:
         self._timers: dict[str, threading.Timer] = {}
         self._stopped: set[str] = set()
 
-    def perform(self, run: str, task: Task) -> list[Results]:
+    def perform(self, run: str, task: Task) -> list[TaskOutput]:
         with self._lock:
             if run in self._stopped:
                 return []
             supervisor = self._idle[run].pop() if self._idle[run] else Supervisor()
             self._busy[supervisor] = run
         try:
-            return [news for news in supervisor.run(task) if isinstance(news, Results)]
+            return [found for found in supervisor.run(task) if isinstance(found, TaskOutput)]
         finally:
             with self._lock:
                 del self._busy[supervisor]

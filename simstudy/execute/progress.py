@@ -26,24 +26,24 @@ def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
-def precision_reached(backlog: Scheduler) -> str:
+def precision_reached(scheduler: Scheduler) -> str:
     """The worst of the settings that have finished a round; empty if none has."""
-    reached = [r.precision for r in backlog.reach.values() if not math.isnan(r.precision)]
-    if not (reached and backlog.plan.precision):
+    reached = [r.precision for r in scheduler.rounds.values() if not math.isnan(r.precision)]
+    if not (reached and scheduler.plan.precision):
         return ""
-    wanted = backlog.plan.precision.precision
+    wanted = scheduler.plan.precision.precision
     enough = sum(precision <= wanted for precision in reached)
-    settings = counted(len(backlog.reach), "setting")
+    settings = counted(len(scheduler.rounds), "setting")
     return f"precision {max(reached):.1%} at worst, {wanted:.1%} in {enough} of {settings}"
 
 
-def time_left(backlog: Scheduler, cores: int) -> tuple[float, bool]:
+def time_left(scheduler: Scheduler, cores: int) -> tuple[float, bool]:
     """Seconds, and whether they leave out work whose cost is not known yet."""
-    later = list(backlog.to_come())
-    seconds = backlog.seconds_left + sum(fits * (each or 0) for _, fits, each in later)
-    longest = max((job.expected for job in backlog.jobs), default=0)
-    unknown = any(job.is_guess for job in backlog.jobs) or any(not each for *_, each in later)
-    unknown |= any(not reach.measured_at for reach in backlog.reach.values())
+    later = list(scheduler.later_rounds())
+    seconds = scheduler.seconds_left + sum(fits * (each or 0) for _, fits, each in later)
+    longest = max((item.expected for item in scheduler.items), default=0)
+    unknown = any(item.is_guess for item in scheduler.items) or any(not each for *_, each in later)
+    unknown |= any(not current.measured_at for current in scheduler.rounds.values())
     return max(seconds / max(1, cores), longest / 2), unknown
 
 
@@ -66,10 +66,10 @@ class Progress:
             print(line, file=sys.stderr, flush=True)
 
     def failed(self, who: str, where: str, message: str, fits: int) -> None:
-        """Show each distinct message once."""
+        """Show each distinct message of a method once. `where` names the first fit that has it."""
         self.failures += fits
         if (who, message) not in self.faults and len(self.faults) < MOST_MESSAGES:
-            self.say(f"Failed: {who} {where}: {message}")
+            self.say(f"Failed: {where}: {message}")
         elif (who, message) not in self.faults and len(self.faults) == MOST_MESSAGES:
             self.say("Further failures are only counted here; errors.csv has every message.")
         self.faults[who, message] += max(fits, 1)
@@ -102,23 +102,23 @@ class Progress:
             if count > 1:
                 self.say(f"{who} failed {count:,} times with: {message}")
 
-    def update(self, backlog: Scheduler, cores: int) -> None:
+    def update(self, scheduler: Scheduler, cores: int) -> None:
         now = monotonic()
         elapsed = now - self._started
         # A log gets fewer lines as a run goes on: from one in 5 seconds to one in 5 minutes.
         if now - self._drawn_at < (0.2 if self._bar else min(300, max(5, elapsed / 10))):
             return
         self._drawn_at = now
-        left, unknown = time_left(backlog, cores)
-        done = backlog.total - backlog.fits_left - self.failures
+        left, unknown = time_left(scheduler, cores)
+        done = scheduler.total - scheduler.fits_left - self.failures
         failed = f", {self.failures:,} failed" if self.failures else ""
         outlook = f"{'at least' if unknown else 'about'} {duration(left)} left"
         if self.compiling > 0 or not cores:
             outlook = "compiling" if cores else "waiting for workers"
         elif left < 1 and not done:  # the workers' start takes longer than that, and is not counted
             outlook = "starting"
-        parts = [f"{done:,} of {counted(backlog.total, 'fit')} done{failed}"]
-        parts += [precision_reached(backlog), f"{duration(elapsed)} so far, {outlook}"]
+        parts = [f"{done:,} of {counted(scheduler.total, 'fit')} done{failed}"]
+        parts += [precision_reached(scheduler), f"{duration(elapsed)} so far, {outlook}"]
         line = "; ".join(filter(None, parts))
         if self._bar:
             share = elapsed / (elapsed + left)

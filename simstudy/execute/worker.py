@@ -1,4 +1,7 @@
-"""The program that a worker runs: tasks come on standard input, results go to standard output."""
+"""The program that a worker runs: it calls each function that comes on standard input.
+
+The function gets `send`, which writes a message to standard output. None follows when it returns.
+"""
 
 import logging
 import os
@@ -8,22 +11,26 @@ import sys
 from collections.abc import Callable
 from typing import Any
 
+from simstudy.errors import NeedsFreshWorker
+from simstudy.execute.process import Compiling
 
-class _Compiler(logging.Handler):
+
+class _CompilerListener(logging.Handler):
     """Tells when the outermost of the kernels that are being compiled begins and ends."""
 
-    def __init__(self, tell: Callable[[bool], None]) -> None:
+    def __init__(self, send: Callable[[Compiling], None]) -> None:
         super().__init__()
-        self._tell, self._depth = tell, 0
+        self._send, self._depth = send, 0
         logger = logging.getLogger("simstudy.numerics.compiled")
         logger.setLevel(logging.INFO)
         logger.addHandler(self)
         logger.propagate = False
 
     def emit(self, record: Any) -> None:
-        before, self._depth = self._depth, self._depth + (1 if record.compiling else -1)
-        if not (before and self._depth):
-            self._tell(record.compiling)
+        was_idle = self._depth == 0
+        self._depth += 1 if record.compiling else -1
+        if was_idle or self._depth == 0:
+            self._send(Compiling(begins=record.compiling))
 
 
 def main() -> None:
@@ -40,20 +47,13 @@ def main() -> None:
         pickle.dump(message, outward)
         outward.flush()
 
-    from simstudy.execute.cache import WorkerCache
-    from simstudy.execute.fitter import WornOut, perform
-    from simstudy.execute.tasks import Compiling
-    from simstudy.plugins import imports
-
-    imports.watch_worker()
-    bench = WorkerCache()
-    _Compiler(lambda begins: send(Compiling(begins)))
+    _CompilerListener(send)
     try:
-        send(None)
+        send(None)  # it is ready
         while True:
-            perform(pickle.load(inward), bench, send)
+            pickle.load(inward)(send)
             send(None)
-    except (EOFError, BrokenPipeError, WornOut):
+    except (EOFError, BrokenPipeError, NeedsFreshWorker):
         os.killpg(0, signal.SIGKILL)
 
 

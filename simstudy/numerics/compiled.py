@@ -19,7 +19,7 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
 from functools import cache, cached_property
 from pathlib import Path
-from types import CodeType, FunctionType, ModuleType
+from types import CellType, CodeType, FunctionType, ModuleType
 from typing import Any
 
 import llvmlite
@@ -29,7 +29,7 @@ from numba.core import bytecode, caching, compiler, serialize, sigutils
 from numba.core.compiler_lock import global_compiler_lock
 
 from simstudy.files import write_atomically
-from simstudy.plugins import libraries
+from simstudy.plugins import libraries, reads
 
 PATIENCE = 180
 """Seconds to wait for another process's compiler, which may have been suspended."""
@@ -96,6 +96,29 @@ class KernelCache(caching.NullCache):
         return (folder := _folder()) and folder / f"{self._dispatcher.__name__}-{key}.nbc"
 
 
+class PluginCacheLocator(caching.UserProvidedCacheLocator):
+    """Tells numba where to cache a user's `njit(cache=True)`: in a folder for all that it uses.
+
+    A worker names this class in NUMBA_CACHE_LOCATOR_CLASSES.
+    """
+
+    def __init__(self, py_func: FunctionType, py_file: str) -> None:
+        super().__init__(py_func, py_file)
+        self._stamp = _hash(repr([_describe(py_func, (), []), reads.digests_so_far()]).encode())
+
+    @classmethod
+    def from_function(cls, py_func: FunctionType, py_file: str) -> Any:
+        return (
+            None if libraries.is_library_file(py_file) or not _folder() else cls(py_func, py_file)
+        )
+
+    def get_cache_path(self) -> str:
+        return f"{_folder()}/plugin-{self._stamp}"
+
+    def get_source_stamp(self) -> str:
+        return self._stamp
+
+
 def _hash(data: bytes) -> str:
     return hashlib.sha256(data).hexdigest()[:32]
 
@@ -130,7 +153,7 @@ def _describe_definition(value: Any, names: tuple[str, ...], seen: list[Any]) ->
     namespace = value.__globals__ if is_function else vars(module)
     home, file = namespace.get("__name__", ""), namespace.get("__file__") or ""
     name = home, getattr(value, "__qualname__", "")
-    released = libraries.is_installed(file) and not file.startswith(libraries.SIMSTUDY)
+    released = libraries.is_library_file(file) and not file.startswith(libraries.SIMSTUDY)
     if released or home in sys.builtin_module_names:
         return name, str(getattr(sys.modules.get(home.partition(".")[0]), "__version__", ""))
     if is_function:
@@ -139,7 +162,7 @@ def _describe_definition(value: Any, names: tuple[str, ...], seen: list[Any]) ->
         return seen.index((value, names))
     seen.append((value, names))
     if is_function:
-        cells = [cell.cell_contents for cell in value.__closure__ or ()]
+        cells = [cell.cell_contents for cell in value.__closure__ or () if cell != CellType()]
         parts = [value.__code__, value.__defaults__, cells, _named(namespace, names)]
     else:
         parts = [_named(vars(value), names)]

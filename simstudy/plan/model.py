@@ -5,38 +5,55 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
-from simstudy.columns import FORMAT, SETTING, Layout
+from simstudy.columns import MEMBER, SETTING, Layout
 from simstudy.config.catalog import Component
 from simstudy.config.schema import Precision
 from simstudy.plan.seeds import digest
+from simstudy.plugins.code import Code
 
+FORMAT = 3
+"""The version of the output folder's layout."""
+
+Unit = tuple[int, int]
+"""A replicate and a member. Within a cell, these name one fit."""
+CellLabels = tuple[str, int, int, str]
+"""A target, a dimension, a sample size and a method, as the tables have them."""
 NO_MEMBER = -1
 """Stands for the member where a method has none, and in the row of their combination."""
-PORTRAYED_PROBLEMS, PORTRAYED_METHODS = 24, 12
+WHOLE_PROBLEM: Unit = (0, NO_MEMBER)
+"""The unit of work that is done once for a problem."""
+PLOTTED_PROBLEMS, PLOTTED_METHODS = 24, 12
 
 
 @dataclass(frozen=True)
 class Problem:
-    """A truth in one dimension: what a kind makes a target of."""
+    """A target in one dimension."""
 
     label: str
     dimension: int
     component: Component
     root: str
     """Decides its random streams."""
-    facts_key: str
-    facts_size: int
-    """The test points on which its baselines are measured."""
+    key: str
+    """Its baselines are stored under this."""
+    baseline_size: int
+    """The number of test points on which they are measured."""
     parts: list[str]
+    inputs: tuple[str, ...] = ()
 
     @property
-    def portrait_key(self) -> str:
-        return f"{self.facts_key}/portrait"
+    def parts_or_none(self) -> Sequence[str | None]:
+        """A fit has a row for each of these."""
+        return self.parts or [None]
+
+    @property
+    def grid_key(self) -> str:
+        return f"{self.key}/grid"
 
 
 @dataclass(frozen=True)
 class Scoring:
-    """How the estimates of a study are judged."""
+    """How the estimates of a study are scored."""
 
     kind: Component
     settings: dict[str, Any]
@@ -44,12 +61,19 @@ class Scoring:
     metrics: list[str]
     """The kind's further metrics."""
     own_metrics: dict[str, Component]
-    shared: bool = False
-    """Whether all replicates have the test points and calibration of the first, as in format 1."""
+    shares_test_points: bool = False
+    """Whether all replicates have the test points and pilot samples of the first."""
 
-    def own(self, sample_size: int, replicate: int) -> tuple[int, ...]:
-        """What makes test points and calibration a replicate's own. All sizes share the first's."""
-        return (sample_size, replicate) if replicate and not self.shared else ()
+    @property
+    def has_test_points(self) -> bool:
+        return self.test_size > 0
+
+    def stream_suffix(self, sample_size: int, replicate: int) -> tuple[int, ...]:
+        """What ends the purpose of the streams of a replicate's test points and pilot samples.
+
+        It is empty for the first replicate, so that all sample sizes share that one's.
+        """
+        return () if replicate == 0 or self.shares_test_points else (sample_size, replicate)
 
 
 @dataclass(frozen=True)
@@ -74,24 +98,28 @@ class Cell:
     replicates: int
     """In a study with a precision, the most."""
     key: str
-    """Stands for all that decides its fits but the replicate and the member."""
+    """A digest of the config's values that decide its fits. All its keys start with this."""
     scoring: str
-    """Stands for all that decides a fit's score."""
-    calibration: str | None
+    """A digest of those that decide a fit's score."""
+    tuning: str | None
+    """A digest of what is tuned on pilot samples. Methods with the same one share the result."""
     members: int
     combination: str | None
-    """Stands for the options that decide how the members are combined, if they are."""
+    """A digest of the options that decide how the members are combined, if they are."""
     cost: Cost
     timeout: float | None
+    inputs: tuple[str, ...] = ()
+    unkeyed: tuple[str, ...] = ()
+    """The method's options that are left out of `key`, since they decide no single member."""
 
     @property
     def width(self) -> int:
-        """Fits to each sample."""
+        """The number of fits to each sample."""
         return max(1, self.members)
 
     @property
     def rows(self) -> int:
-        """Those, and their combination."""
+        """The same, with their combination."""
         return self.width + (self.combination is not None)
 
     @property
@@ -99,8 +127,12 @@ class Cell:
         return f"{self.key}/state"
 
     @property
-    def portrait_key(self) -> str:
-        return f"{self.key}/portrait"
+    def grid_key(self) -> str:
+        return f"{self.score_key}/grid"
+
+    @property
+    def not_reproducible_key(self) -> str:
+        return f"{self.key}/not-reproducible"
 
     @property
     def score_key(self) -> str:
@@ -110,21 +142,25 @@ class Cell:
         """It names the members, so one that succeeds on a later run makes a new combination."""
         return f"{self.key}/{digest(self.combination, list(trained))}/{self.scoring}"
 
-    def calibration_key(self, replicate: int) -> str:
-        own = f"/{self.sample_size}/{replicate}" if replicate else ""
-        return f"{self.calibration}{own}"
+    def is_combination(self, unit: Unit) -> bool:
+        return self.members > 0 and unit[1] == NO_MEMBER
 
 
 @dataclass(frozen=True)
-class Seen:
-    """The code and data that a run found at its start. Stored work is judged against it."""
+class Snapshot:
+    """What a run found at its start. Later commands need it to accept the same stored work."""
 
-    base: str = ""
-    """The config's folder."""
+    working_directory: str = ""
+    config_folder: str = ""
     digests: dict[str, str] = field(default_factory=dict)
-    """Of what the plug-ins used on loading, and of all that differs from some footprint."""
-    run: str = "none"
-    """Marks what counts for this run only, such as the work of a machine with other libraries."""
+    """Of Python, simstudy, the files that the config names, and its `inputs`."""
+    verdicts: dict[str, bool] = field(default_factory=dict)
+    """Whether each set of dependencies was unchanged. One that is not listed is taken to be, if
+    its run had the same `id`."""
+
+    @cached_property
+    def id(self) -> str:
+        return digest(self.digests)[:16]
 
 
 @dataclass(frozen=True)
@@ -137,7 +173,7 @@ class Plan:
     problems: list[Problem]
     methods: dict[str, Component]
     cells: list[Cell]
-    seen: Seen = field(default_factory=Seen)
+    snapshot: Snapshot = field(default_factory=Snapshot)
     format: int = FORMAT
     """That of the simstudy which made it."""
 
@@ -145,11 +181,31 @@ class Plan:
     def fits(self) -> int:
         return sum(cell.replicates * cell.rows for cell in self.cells)
 
-    def keys(self, cell: Cell) -> dict[str, Any]:
-        """What stands for a cell in the tables."""
+    def labels(self, cell: Cell) -> dict[str, Any]:
+        """What stands for a cell in the tables, by column."""
         problem = self.problems[cell.problem]
         setting = problem.label, problem.dimension, cell.sample_size
         return dict(zip(SETTING, setting, strict=True)) | {"method": cell.method}
+
+    def describe(self, problem: Problem) -> str:
+        return f"{problem.label}, {self.layout.dimension_symbol}={problem.dimension}"
+
+    def describe_fit(self, cell: Cell, unit: Unit) -> str:
+        setting = f"{self.describe(self.problems[cell.problem])}, n={cell.sample_size}"
+        member = "" if unit[1] == NO_MEMBER else f", {MEMBER} {unit[1]}"
+        return f"{cell.method} on {setting}, replicate {unit[0]}{member}"
+
+    @property
+    def plugins(self) -> list[Code]:
+        components = [self.scoring.kind, *self.scoring.own_metrics.values()]
+        components += [*self.methods.values(), *(problem.component for problem in self.problems)]
+        return [code for component in components for code in component.plugins]
+
+    def plugins_of(self, cell: Cell) -> list[Code]:
+        """The plug-ins that a cell's fits and scores run."""
+        components = [self.scoring.kind, self.problems[cell.problem].component]
+        components += [self.methods[cell.method], *self.scoring.own_metrics.values()]
+        return [code for component in components for code in component.plugins]
 
     @cached_property
     def settings(self) -> dict[tuple[int, int], list[Cell]]:
@@ -160,12 +216,23 @@ class Plan:
         return found
 
     @cached_property
-    def portrayed(self) -> set[Cell]:
+    def inputs(self) -> dict[str, set[str]]:
+        """The declared inputs by the key of each cell and problem. Two labels may share a key."""
+        found: dict[str, set[str]] = {}
+        owners: list[Cell | Problem] = [*self.cells, *self.problems]
+        for owner in owners:
+            found.setdefault(owner.key, set()).update(owner.inputs)
+        return found
+
+    @cached_property
+    def plotted(self) -> set[Cell]:
         """The cells from which figures show an estimate: each method's largest sample size."""
-        methods = set(list(self.methods)[:PORTRAYED_METHODS])
-        cells = (c for c in self.cells if c.problem < PORTRAYED_PROBLEMS and c.method in methods)
+        if not self.scoring.has_test_points:
+            return set()
+        methods = set(list(self.methods)[:PLOTTED_METHODS])
+        cells = (c for c in self.cells if c.problem < PLOTTED_PROBLEMS and c.method in methods)
         largest = {(c.problem, c.method): c for c in sorted(cells, key=lambda c: c.sample_size)}
-        return set(largest.values()) if self.scoring.test_size else set()
+        return set(largest.values())
 
     @cached_property
     def identity(self) -> str:

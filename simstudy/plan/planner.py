@@ -1,26 +1,30 @@
 """Makes the plan of a study, and on the way refuses whatever could not be carried out."""
 
 import inspect
+import os
 from dataclasses import dataclass
+from itertools import permutations
 from typing import Any
 
-from simstudy import kinds
+from simstudy import kinds, tuning
 from simstudy.columns import Layout
 from simstudy.config import catalog, identity
 from simstudy.config.catalog import refusals
 from simstudy.config.resolve import Entry, Study, located
 from simstudy.config.schema import MAX_CELLS, MAX_FITS, EntryKeys
-from simstudy.contracts import Calibrated, Demand, Ensemble, Kind, Sized
+from simstudy.contracts import Demand, Ensemble, Kind, Sized
 from simstudy.errors import ConfigError, under
 from simstudy.machine import LEAST_WORKER
 from simstudy.plan.model import Cell, Cost, Plan, Problem, Scoring
 from simstudy.plan.seeds import digest
+from simstudy.plugins.code import Code
+from simstudy.plugins.imports import top_level_name
 
 _GUESS = Demand(seconds=0.05)
 _OVERHEAD = 3e-4  # seconds for the streams, the sample and the record of a small fit
 _SAMPLE_COPIES = 3
 _FIT_BYTES = 120  # what the driver holds for each fit, at the most
-_MOST_FACTS = 10**6  # test points for the baselines, unless one replicate has more
+_MOST_BASELINE_POINTS = 10**6  # unless one replicate has more test points
 _ENTRY_KEYS = [key for key in EntryKeys.model_fields if key != "name"]
 
 
@@ -34,6 +38,7 @@ class _Method:
     key: str
     members: int
     combination: str | None
+    unkeyed: tuple[str, ...]
 
 
 def make_plan(study: Study, memory: int | None = None) -> Plan:
@@ -88,11 +93,11 @@ class _Planner:
         _check_contract(built, self.kind)
         options = identity.resolved(component, built, self.kind)
         members = int(built.members) if isinstance(built, Ensemble) else 0
-        unkeyed = getattr(built, "unkeyed", ()) if members else ()
+        unkeyed = tuple(sorted(getattr(built, "unkeyed", ()))) if members else ()
         keyed = {option: value for option, value in options.items() if option not in unkeyed}
         key = digest(component.name, component.version, keyed)
         combination = digest(options) if members and built.combines else None
-        return _Method(entry, built, options, key, members, combination)
+        return _Method(entry, built, options, key, members, combination, unkeyed)
 
     def add_problem(self, entry: Entry, dimension: int, methods: list[_Method]) -> None:
         component, study, kind = entry.component, self.study, self.kind
@@ -109,34 +114,48 @@ class _Planner:
         own_kind = [] if study.kind_component.built_in else [study.kind_component.version]
         key = digest(root, component.version, options, *own_kind)
         replicates = study.precision.least if study.precision else max(study.replicates.values())
-        size = max(study.test_size, min(study.test_size * replicates, _MOST_FACTS))
-        facts = digest(key, self.scorer, size)
-        self.problems.append(Problem(entry.label, dimension, component, root, facts, size, parts))
+        size = max(study.test_size, min(study.test_size * replicates, _MOST_BASELINE_POINTS))
+        problem = Problem(
+            label=entry.label,
+            dimension=dimension,
+            component=component,
+            root=root,
+            key=digest(key, self.scorer, size),
+            baseline_size=size,
+            parts=parts,
+            inputs=tuple(entry.inputs),
+        )
+        self.problems.append(problem)
+        common = [study.kind_component, component, *study.own_metrics.values()]
+        common_plugins = [code for part in common for code in part.plugins]
         for method in methods:
             sizes = sorted(set(entry.sample_sizes) & set(method.entry.sample_sizes))
             if sizes and dimension in method.entry.dimensions:
                 with under(*method.entry.path), refusals(f"on {entry.label}: "):
                     informed = target.inform(method.built)
-                    calibration = _calibration(key, method, informed)
+                    tuning_key = _tuning_key(key, method, informed)
+                    _refuse_name_clashes([*common_plugins, *method.entry.component.plugins])
                 for size in sizes:
                     cost = self.cost(method.entry, informed, dimension, size)
-                    self.add_cell(key, method, size, calibration, cost)
+                    self.add_cell(key, method, size, tuning_key, cost)
 
     def add_cell(
-        self, problem: str, method: _Method, size: int, calibration: str | None, cost: Cost
+        self, target_key: str, method: _Method, size: int, tuning_key: str | None, cost: Cost
     ) -> None:
         cell = Cell(
             problem=len(self.problems) - 1,
             sample_size=size,
             method=method.entry.label,
             replicates=self.study.replicates[size],
-            key=digest(problem, size, method.key, calibration),
+            key=digest(target_key, size, method.key, tuning_key),
             scoring=self.scoring_key,
-            calibration=calibration,
+            tuning=tuning_key,
             members=method.members,
             combination=method.combination,
             cost=cost,
             timeout=method.entry.timeout,
+            inputs=tuple(sorted({*self.problems[-1].inputs, *method.entry.inputs})),
+            unkeyed=method.unkeyed,
         )
         self.cells.append(cell)
         self.fits += cell.replicates * cell.rows
@@ -192,22 +211,33 @@ class _Planner:
             **({"test_size": study.test_size} if study.test_size else {}),
             **study.kind_settings,
             "metrics": [own.get(metric.name, metric.name) for metric in study.metrics[1:]],
-            "report": study.lead.model_dump(),
+            "report": study.report.model_dump(),
             "targets": [shown(entry, self.target_options) for entry in study.targets],
             "methods": [shown(entry, method_options) for entry in study.methods],
         }
 
 
-def _calibration(problem: str, method: _Method, informed: Any) -> str | None:
-    """Methods with equal calibrators share the result."""
-    calibrated = hasattr(informed, "calibrator") and isinstance(informed, Calibrated)
-    if not calibrated or (calibrator := informed.calibrator()) is None:
+def _tuning_key(target_key: str, method: _Method, informed: Any) -> str | None:
+    if (tuner := tuning.tuner_of(informed)) is None:
         return None
     component = method.entry.component
-    name = getattr(calibrator, "name", type(calibrator).__name__)
+    name = getattr(tuner, "name", type(tuner).__name__)
     source = component.version if component.code else ""
-    version = getattr(calibrator, "version", 0)
-    return digest(problem, digest(name, version, source, identity.plain(calibrator)))
+    version = getattr(tuner, "version", 0)
+    return digest(target_key, digest(name, version, source, identity.plain(tuner)))
+
+
+def _refuse_name_clashes(plugins: list[Code]) -> None:
+    """The plug-ins of one fit share their imports, so a name can stand for one module only."""
+    for one, other in permutations(plugins, 2):
+        if not (one.folder and other.folder) or one.folder == other.folder:
+            continue
+        for name in sorted(one.imported_names & set(map(top_level_name, other.files))):
+            folders = " and ".join(os.path.relpath(code.folder) + "/" for code in (one, other))
+            raise ConfigError(
+                f"{folders} each have a module named {name}, and one fit would need both; "
+                "rename one of them"
+            )
 
 
 def _limit_cells(study: Study) -> None:

@@ -49,7 +49,10 @@ def streams(
 
 
 def _seed_states(words: Array) -> Array:
-    """`SeedSequence.generate_state(4, uint64)` for each row of four words, all rows at once."""
+    """`SeedSequence.generate_state(4, uint64)` for each row of four words, all rows at once.
+
+    The steps and constants are NumPy's, and a test checks that the streams agree.
+    """
 
     def hasher(constant: int, factor: int) -> Any:
         def scramble(value: Array) -> Array:

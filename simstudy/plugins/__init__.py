@@ -1,1 +1,1 @@
-"""Loads users' code, and tracks what it used."""
+"""Loads users' code, keeps its random numbers repeatable, and notes the files that it reads."""

@@ -1,12 +1,15 @@
-"""Where a class comes from: simstudy, an installed library, a user's file or a live session."""
+"""Where a class comes from: simstudy, an installed library, a user's file or a notebook."""
 
+import hashlib
 import inspect
 import os
 import re
+import sys
 import traceback
+from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from functools import reduce
+from functools import cached_property, reduce
 from importlib.util import decode_source
 from pathlib import Path
 from typing import Annotated, Any
@@ -14,7 +17,7 @@ from typing import Annotated, Any
 from pydantic import Field
 
 from simstudy.errors import ConfigError, suggest
-from simstudy.plugins import imports, libraries, usage
+from simstudy.plugins import imports
 
 
 @dataclass(frozen=True)
@@ -22,20 +25,34 @@ class Code:
     """Enough to load a class in another process, on another machine."""
 
     module: str
-    """An importable module or, with `files`, the path of one of them."""
+    """An importable module or, with a `folder`, the path of a file there."""
     attribute: str
     version: str = ""
-    """Stands in keys for the class: its place, or a live one's fingerprint, and its `version`."""
+    """Stands in keys for the class: its place, or a notebook's fingerprint, and its `version`."""
     folder: str = ""
-    files: dict[str, str] = field(default_factory=dict)
+    files: Annotated[dict[str, str], Field(exclude=True)] = field(default_factory=dict)
+    """The text of the file and of its neighbours that it may import. It is never stored."""
     pickled: Annotated[bytes, Field(exclude=True)] = b""
-    """A class from a notebook or script. It travels to the workers and is never stored."""
+    """A class from a notebook or script. It is never stored either."""
+
+    @property
+    def path(self) -> str:
+        """The file that the config names; empty for a module that is imported by its name."""
+        return f"{self.folder}/{self.module}" if self.folder else ""
+
+    @cached_property
+    def imported_names(self) -> set[str]:
+        """The modules and packages in its folder that its files import."""
+        words = {word for text in self.files.values() for word in _imported_words(text)}
+        names = words & set(map(imports.top_level_name, self.files))
+        is_in_package = "/" in self.module
+        return names | {imports.top_level_name(self.module)} if is_in_package else names
 
     def load(self) -> Any:
         if self.pickled:
-            from simstudy.plugins import live
+            from simstudy.plugins import notebooks
 
-            return live.unpack(self.pickled)
+            return notebooks.unpack(self.pickled)
         module = imports.load(self.folder, self.module, self.files)
         try:
             return reduce(getattr, self.attribute.split("."), module)
@@ -43,72 +60,77 @@ class Code:
             hint = suggest(self.attribute, (n for n, v in vars(module).items() if callable(v)))
             raise ConfigError(f"{self.module} defines no '{self.attribute}'; {hint}") from None
 
-    @property
-    def is_own(self) -> bool:
-        """Whether it is a user's, and no installed library's."""
-        return bool(self.files or self.pickled) or not libraries.is_released(self.module)
 
-    @property
-    def importer(self) -> usage.Package:
-        return imports.entry(self.folder, self.module)
+@dataclass(frozen=True)
+class Project:
+    """Where a config's plug-ins are looked for, and whether they may be."""
+
+    base: Path = field(default_factory=Path.cwd)
+    """The folder at which the config's paths start."""
+    copies: Mapping[Path, Path] = field(default_factory=dict)
+    """Files to read in place of others, such as an output folder's copies of the plug-ins."""
+    refusal: str = ""
+    """If no plug-in may run, the message to refuse one with; `{name}` stands for its name."""
+
+    def has(self, path: Path) -> bool:
+        return self.copies.get(path, path).is_file()
+
+    def read(self, path: Path) -> str:
+        return decode_source(self.copies.get(path, path).read_bytes())
 
 
-def locate(reference: Any, base: Path) -> Code:
+def locate(reference: Any, project: Project) -> Code:
     """Find `file.py:Name`, `package.module:Name` or a class itself. This runs the user's module."""
     try:
-        imports.refresh()
-        code = _parse(reference, base) if isinstance(reference, str) else _live(reference)
+        code = _parse(reference, project) if isinstance(reference, str) else _of_class(reference)
         if not callable(loaded := code.load()):
             raise ConfigError(f"'{code.attribute}' is not a class")
-        way = os.path.relpath(code.folder, base.resolve()) if code.folder else ""
-        version = code.version or usage.text_digest(f"{way}/{code.module}:{code.attribute}")[:12]
-        stated = getattr(loaded, "version", None)
-        return replace(code, version=version + f"/{stated}" * isinstance(stated, int | str))
     except ConfigError:
         raise
     except (Exception, SystemExit) as error:
         raise ConfigError(f"cannot be loaded: {describe(error)}") from error
+    folder = os.path.relpath(code.folder, project.base) if code.folder else ""
+    place = f"{folder}/{code.module}:{code.attribute}".encode(errors="replace")
+    version = code.version or hashlib.sha256(place).hexdigest()[:12]
+    if isinstance(stated := getattr(loaded, "version", None), int | str):
+        version += f"/{stated}"
+    return replace(code, version=version)
 
 
-def _parse(reference: str, base: Path) -> Code:
+def _parse(reference: str, project: Project) -> Code:
     module, _, attribute = reference.rpartition(":" if ":" in reference else ".")
     if attribute == "py" or not attribute:
         raise ConfigError(f"add the class to use, as in {reference.rstrip(':')}:MyClass")
     if module.endswith(".py"):
-        path = (base / Path(module).expanduser()).resolve()
-        if not path.is_file():
-            raise ConfigError(f"there is no file {base / module} (paths start at the config)")
+        path = (project.base / Path(module).expanduser()).resolve()
+        if not project.has(path):
+            shown = os.path.relpath(project.base / module)
+            raise ConfigError(f"there is no file {shown} (paths start at the config)")
         folder, main = path.parent, path.name
-    elif _is_beside(base.resolve(), module.partition(".")[0]):
-        folder, stem = base.resolve(), module.replace(".", "/")
-        main = f"{stem}.py" if (folder / f"{stem}.py").is_file() else f"{stem}/__init__.py"
     else:
-        return Code(module, attribute)
-    return Code(main, attribute, folder=str(folder), files=_gather(folder, main))
+        stem = module.replace(".", "/")
+        beside = [n for n in (f"{stem}.py", f"{stem}/__init__.py") if project.has(project.base / n)]
+        if not beside:
+            return Code(module, attribute)
+        folder, main = project.base, beside[0]
+    return Code(main, attribute, folder=str(folder), files=_gather(project, folder, main))
 
 
-def _is_beside(folder: Path, name: str) -> bool:
-    """Whether `import name` means a file or a package in `folder`."""
-    if not ((folder / f"{name}.py").is_file() or (folder / name).is_dir()):
-        return False
-    found = imports.resolve(name, [str(folder)])
-    return found is not None and found[0] == str(folder)
-
-
-def _gather(folder: Path, main: str) -> dict[str, str]:
+def _gather(project: Project, folder: Path, main: str) -> dict[str, str]:
     """Read `main`, and the modules and packages beside it that are named where it imports.
 
     This decides only what travels with a task. Any other module is read from the worker's disk.
     """
-    files = {main: decode_source((folder / main).read_bytes())}
-    waiting, seen = {main.partition("/")[0], *_imported_words(files[main])}, set[str]()
+    files = {main: project.read(folder / main)}
+    waiting = {main.partition("/")[0], *_imported_words(files[main])}
+    seen = set(sys.stdlib_module_names)
     while waiting := waiting - seen:
-        seen.add(name := waiting.pop())
-        if _is_beside(folder, name):
-            for path in [*folder.glob(f"{name}.py"), *(folder / name).rglob("*.py")]:
-                with suppress(OSError, SyntaxError, ValueError):  # an import of it will say so
-                    text = files[str(path.relative_to(folder))] = decode_source(path.read_bytes())
-                    waiting |= _imported_words(text)
+        name = waiting.pop()
+        seen.add(name)
+        for path in [folder / f"{name}.py", *(folder / name).rglob("*.py")]:
+            with suppress(OSError, SyntaxError, ValueError):  # an import of it will say so
+                text = files[str(path.relative_to(folder))] = project.read(path)
+                waiting |= _imported_words(text)
     return dict(sorted(files.items()))
 
 
@@ -117,23 +139,22 @@ def _imported_words(text: str) -> set[str]:
     return set(re.findall(r"\w+", " ".join(map("".join, clauses))))
 
 
-def _live(loaded: Any) -> Code:
+def _of_class(loaded: Any) -> Code:
     if not (inspect.isclass(loaded) or inspect.isfunction(loaded)):
         raise ConfigError(f"should be a name or a class; got {loaded!r:.80}")
-    from simstudy.plugins import live
+    from simstudy.plugins import notebooks
 
-    if not live.is_live(loaded):
+    if notebooks.is_importable(loaded):
         return Code(loaded.__module__, loaded.__qualname__)
-    return Code("__main__", loaded.__name__, live.fingerprint(loaded), pickled=live.pack(loaded))
+    version = notebooks.fingerprint(loaded)
+    return Code("__main__", loaded.__name__, version, pickled=notebooks.pack(loaded))
 
 
 def describe(error: BaseException) -> str:
     """One line on an exception, with the place in a user's file where there is one."""
-    frames = traceback.walk_tb(error.__traceback__)
-    places = [
-        f" ({Path(frame.f_code.co_filename).name}, line {line})"
-        for frame, line in frames
-        if isinstance(frame.f_globals.get("__loader__"), imports.TextLoader)
-    ]
+    place = ""
+    for frame, line in traceback.walk_tb(error.__traceback__):
+        if isinstance(frame.f_globals.get("__loader__"), imports.SourceLoader):
+            place = f" ({Path(frame.f_code.co_filename).name}, line {line})"
     text = " ".join(str(error).split())[:500]
-    return f"{type(error).__name__}{': ' if text else ''}{text}{places[-1] if places else ''}"
+    return f"{type(error).__name__}{': ' if text else ''}{text}{place}"

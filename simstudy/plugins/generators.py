@@ -21,6 +21,8 @@ from simstudy.plugins import libraries
 
 _DEPTH = 7
 """How many references away from its holder a generator is looked for."""
+_LIBRARIES = ("numba._helperlib", "torch", "tensorflow", "keras", "tf_keras")
+"""These have global generators of their own, which can be seeded only once they are imported."""
 _GLOBAL = np.random.random.__self__, random.random.__self__  # type: ignore[attr-defined]
 
 
@@ -31,7 +33,9 @@ class _Kept(NamedTuple):
 
 
 _kept: dict[object, list[_Kept]] = {}
+"""By the module, truth or notebook's class that keeps them."""
 _entropy: bytes | None = None
+"""That of the latest `seed`, for a module that is imported in the midst of a fit."""
 _importing = False
 
 
@@ -39,32 +43,35 @@ def seed(entropy: bytes) -> None:
     """Seed them all, each with a stream of its own."""
     global _entropy
     _entropy = entropy
-    _seed_global(entropy)
-    seed_libraries()
+    _seed_libraries(entropy)
+    _seed_global(entropy)  # after the libraries, since Keras seeds these too
     for kept in _all():
         _seed_kept(kept, entropy)
 
 
-def seed_libraries() -> None:
-    """numba and PyTorch have global generators of their own, once they are loaded."""
-    if _entropy:
-        numba, torch = _libraries()
-        for offset, pointer in enumerate(_numba_states(numba)):
-            numba.rnd_seed(pointer, _entropy + bytes(4 * offset))
-        if torch:
-            torch.manual_seed(int.from_bytes(_entropy[:7]))
+def imported_libraries() -> list[str]:
+    """A fit that adds to these has drawn from a generator that nobody seeded."""
+    return [name for name in _LIBRARIES if name in sys.modules]
 
 
-def _libraries() -> tuple[Any, Any]:
-    torch = getattr(sys.modules.get("torch"), "default_generator", None)
-    return sys.modules.get("numba._helperlib"), torch
+def _seed_libraries(entropy: bytes) -> None:
+    modules = sys.modules
+    for offset, pointer in enumerate(_numba_pointers()):
+        modules["numba._helperlib"].rnd_seed(pointer, entropy + bytes(4 * offset))
+    for keras in filter(None, map(modules.get, ("keras", "tf_keras"))):
+        keras.utils.set_random_seed(int.from_bytes(entropy[:4]))
+    if tensorflow := modules.get("tensorflow"):
+        tensorflow.random.set_seed(int.from_bytes(entropy[:4]))
+    if torch := modules.get("torch"):
+        torch.default_generator.manual_seed(int.from_bytes(entropy[:7]))
 
 
-def _numba_states(numba: Any) -> list[int]:
+def _numba_pointers() -> list[int]:
+    numba = sys.modules.get("numba._helperlib")
     return [numba.rnd_get_np_state_ptr(), numba.rnd_get_py_state_ptr()] if numba else []
 
 
-def settle() -> None:
+def reset() -> None:
     """Put them as they are after the imports, so that all processes build the same truth."""
     global _entropy
     _entropy = None
@@ -73,17 +80,19 @@ def settle() -> None:
         _set_state(kept.generator, kept.first_state)
 
 
-def state() -> bytes:
-    """Changes with any draw from any of them."""
-    numba, torch = _libraries()
-    states = [numba.rnd_get_state(pointer) for pointer in _numba_states(numba)]
-    states += [torch.get_state().numpy()] if torch else []
-    return pickle.dumps(states + [_state(generator) for generator in _generators()])
+def state() -> bytes | None:
+    """Changes with any draw from any of them. None if a library does not show its generator."""
+    if not sys.modules.keys().isdisjoint(("tensorflow", "keras")):
+        return None
+    states = [_state(generator) for generator in _generators()]
+    states += [sys.modules["numba._helperlib"].rnd_get_state(p) for p in _numba_pointers()]
+    if torch := sys.modules.get("torch"):
+        states.append(torch.default_generator.get_state().numpy())
+    return pickle.dumps(states)
 
 
 def adopt(owner: object, label: str, holder: Any) -> None:
-    """Look after the generators inside `holder`, in place of this owner's earlier ones."""
-    release(owner)
+    """From now on, seed the generators inside `holder` too. `label` decides their streams."""
     known = {id(generator) for generator in _generators()}
     new = (generator for generator in _inside(holder) if id(generator) not in known)
     if found := [_Kept(g, f"{label}/{i}".encode(), _state(g)) for i, g in enumerate(new)]:
@@ -98,26 +107,41 @@ def release(owner: object) -> None:
 def importing(module: ModuleType) -> Iterator[None]:
     """A module draws the same on import whenever that happens, and leaves a fit's streams alone."""
     global _importing, _entropy
-    outermost, entropy, _importing = not _importing, _entropy, True
-    if outermost:
-        before = {id(generator): (generator, _state(generator)) for generator in _generators()}
-        settle()
+    is_outermost, entropy, _importing = not _importing, _entropy, True
+    if is_outermost:
+        before = _states()
+        reset()
     try:
         yield
         values = [value for name, value in vars(module).items() if not name.startswith("__")]
-        adopt(str(module.__file__), module.__name__, values)
+        adopt(module, module.__name__, values)
     finally:
-        if outermost:
+        if is_outermost:
             _importing, _entropy = False, entropy
-            for generator, old in before.values():
+            for generator, old in before.items():
                 _set_state(generator, old)
             for kept in _all():
-                if entropy and id(kept.generator) not in before:
+                if entropy and kept.generator not in before:
                     _seed_kept(kept, entropy)
 
 
-def forget() -> None:
-    _kept.clear()
+@contextmanager
+def restored() -> Iterator[None]:
+    """The caller's own draws go on afterwards as if nothing had happened."""
+    global _entropy
+    before, owners, entropy = _states(), set(_kept), _entropy
+    try:
+        yield
+    finally:
+        _entropy = entropy
+        for owner in _kept.keys() - owners:
+            release(owner)
+        for generator, old in before.items():
+            _set_state(generator, old)
+
+
+def _states() -> dict[Any, Any]:
+    return {generator: _state(generator) for generator in _generators()}
 
 
 def _all() -> list[_Kept]:
@@ -159,6 +183,7 @@ def _set_state(generator: Any, state: Any) -> None:
 
 
 def _inside(holder: Any) -> Iterator[Any]:
+    """The generators that can be reached from an object, the nearest first."""
     level, seen = [holder], set()
     for _ in range(_DEPTH):
         below: list[Any] = []
@@ -179,7 +204,7 @@ def _parts(value: Any) -> list[Any]:
         return []
     if kind is not FunctionType and not issubclass(kind, type):
         return [*filter(gc.is_tracked, gc.get_referents(value))]
-    if libraries.is_released(str(value.__module__)):
+    if libraries.is_library_module(str(value.__module__)):
         return []
     if kind is FunctionType:
         named = [value.__globals__.get(name) for name in value.__code__.co_names]

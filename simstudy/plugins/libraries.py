@@ -1,49 +1,123 @@
 """Tells installed libraries from a user's own code, and gives their versions without importing."""
 
 import hashlib
-import os
 import platform
 import re
 import sys
 import sysconfig
-from base64 import urlsafe_b64encode
 from collections.abc import Iterable
 from contextlib import suppress
 from functools import cache
-from importlib.machinery import PathFinder
 from pathlib import Path
+from typing import Any
 
 SIMSTUDY = f"{Path(__file__).parents[1]}/"
 _SITES = ("site-packages", "dist-packages")
 _STANDARD = f"{sysconfig.get_path('stdlib')}/"
+_PRESENTATION = {"report", "results", "cli"}
+"""The folders of simstudy whose code decides no stored number."""
 
 
-def is_installed(path: str) -> bool:
-    """Whether a file is Python's own, or lies where pip puts libraries."""
-    return path.startswith(_STANDARD) or any(f"/{site}/" in path for site in _SITES)
+def is_library_file(path: str) -> bool:
+    """Whether a file is part of Python, of simstudy or of an installed library."""
+    if path.startswith((_STANDARD, SIMSTUDY)) or any(f"/{site}/" in path for site in _SITES):
+        return True
+    return bool(_distributions_of(path))
 
 
-def is_released(module: str) -> bool:
-    """Whether a loaded module is Python's, a library's or simstudy's."""
-    file = "" if module == "__main__" else getattr(sys.modules.get(module), "__file__", None) or ""
-    return module in sys.builtin_module_names or is_installed(file) or file.startswith(SIMSTUDY)
+def is_library_module(name: str) -> bool:
+    """The same for a module that is loaded."""
+    place = "" if name == "__main__" else location(sys.modules.get(name))
+    return name in sys.builtin_module_names or is_library_file(place)
 
 
-def is_library(name: str, folder: str) -> bool:
-    """Whether an installer put the top-level module `name` in `folder`."""
-    return bool(_distributions(name, folder))
+def location(module: Any) -> str:
+    """A module's file, or a namespace package's first folder; empty if it has neither."""
+    attributes = getattr(module, "__dict__", {})
+    return str(attributes.get("__file__") or next(iter(attributes.get("__path__") or ()), ""))
+
+
+def version(distribution: str) -> str:
+    """The installed version of a distribution or of "python"; empty if there is none.
+
+    A digest of the source follows where one number may stand for different code: in simstudy, and
+    in a library that was installed from a folder or a repository.
+    """
+    if distribution == "python":
+        return platform.python_version()
+    if distribution == "simstudy":
+        return _own_version()
+    for found in _installed().values():
+        if metadata := found.get(distribution):
+            number = metadata.stem.split("-")[1]
+            if not (metadata / "direct_url.json").exists():
+                return number
+            code = re.findall(r"\n[^\n]*\.(?:py|so),sha256=[^,]*", _record(metadata))
+            return f"{number}+source.{_digest(line.encode() for line in sorted(code))}"
+    return ""
+
+
+def loaded() -> dict[str, str]:
+    """The versions of Python, of simstudy and of the libraries that this process has imported."""
+    return _loaded(len(sys.modules))
+
+
+def refresh() -> None:
+    """Look at the installation again, since a notebook outlives upgrades.
+
+    Call this before a plug-in can add to `sys.path`: what lies in its additions is its own code.
+    """
+    for function in (_installed, _record, _providers, _own_version, _loaded):
+        function.cache_clear()
+    _installed()
 
 
 @cache
-def _metadata(folder: str) -> list[Path]:
-    """An `.egg-info` outside Python's folders marks a project that is being worked on."""
-    marks = ("dist", "egg") if folder.endswith(_SITES) else ("dist",)
-    return sorted(path for mark in marks for path in Path(folder).glob(f"*.{mark}-info"))
+def _loaded(_module_count: int) -> dict[str, str]:
+    top_level = [module for name, module in list(sys.modules.items()) if "." not in name]
+    names = {name for module in top_level for name in _distributions_of(location(module))}
+    return {name: version(name) for name in sorted(names | {"python", "simstudy"})}
+
+
+@cache
+def _installed() -> dict[str, dict[str, Path]]:
+    """For each folder on the path that holds libraries, the metadata of each by its name."""
+    found = {}
+    for folder in (Path(entry).absolute() for entry in sys.path):
+        # Outside Python's own folders, an .egg-info marks a project that is being worked on.
+        suffixes = ["dist-info", "egg-info"] if folder.name in _SITES else ["dist-info"]
+        metadata = [path for suffix in suffixes for path in folder.glob(f"*-*.{suffix}")]
+        if metadata:
+            found[f"{folder}/"] = {_distribution_name(path): path for path in sorted(metadata)}
+    return found
+
+
+def _distribution_name(metadata: Path) -> str:
+    return metadata.name.partition("-")[0].replace("_", "-").lower()
+
+
+def _distributions_of(path: str) -> list[str]:
+    """The distributions that installed the top-level package or module in which a file lies."""
+    for folder in _installed():
+        if path.startswith(folder):
+            top_level = re.split("[/.]", path.removeprefix(folder))[0]
+            if providers := _providers(folder, top_level):
+                return providers
+    return []
+
+
+@cache
+def _providers(folder: str, top_level: str) -> list[str]:
+    installed = _installed()[folder]
+    if top_level.lower() in installed:
+        return [top_level.lower()]
+    mention = re.compile(rf"\n{re.escape(top_level)}[/.\n]")
+    return [name for name, metadata in installed.items() if mention.search(_record(metadata))]
 
 
 @cache
 def _record(metadata: Path) -> str:
-    """The list of a distribution's files, or else of its top-level modules."""
+    """The list of a distribution's files, or else of its top-level modules, after a line break."""
     for name in ("RECORD", "top_level.txt"):
         with suppress(OSError):
             return "\n" + (metadata / name).read_text(errors="replace")
@@ -51,82 +125,15 @@ def _record(metadata: Path) -> str:
 
 
 @cache
-def _distributions(name: str, folder: str) -> list[Path]:
-    found = _metadata(folder)
-    namesakes = [path for path in found if path.name.lower().startswith(f"{name.lower()}-")]
-    starts = [f"\n{name}{end}" for end in "/.\n"]
-    return namesakes or [path for path in found if any(map(_record(path).__contains__, starts))]
+def _own_version() -> str:
+    from importlib import metadata
+
+    files = sorted(Path(SIMSTUDY).rglob("*.py"))
+    computing = [
+        path for path in files if _PRESENTATION.isdisjoint(path.relative_to(SIMSTUDY).parts)
+    ]
+    return f"{metadata.version('simstudy')}+source.{_digest(map(Path.read_bytes, computing))}"
 
 
-@cache
-def version(name: str) -> str:
-    """As "scikit-learn 1.6.0" for `sklearn`; empty if no such library is installed.
-
-    A hash of its source follows where the number may not stand for the code: in simstudy, and in a
-    library that was built from a folder, or edited since it was installed.
-    """
-    if name == "python":
-        return f"python {platform.python_version()}"
-    if name == "simstudy":
-        from importlib.metadata import version as stated
-
-        computing = (p for p in Path(SIMSTUDY).rglob("*.py") if not _only_reports(p))
-        return f"simstudy {stated(name)}+{_source_hash(computing)}"
-    spec = PathFinder.find_spec(name)
-    places = [*(spec.submodule_search_locations or [spec.origin or ""])] if spec else []
-    return ", ".join(
-        _release(metadata, place)
-        for place in map(Path, places)
-        for metadata in _distributions(name, str(place.parent))
-    )
-
-
-def _only_reports(path: Path) -> bool:
-    return "report" in str(path).removeprefix(SIMSTUDY)
-
-
-def _release(metadata: Path, place: Path) -> str:
-    distribution, _, number = metadata.stem.partition("-")
-    release = f"{distribution.replace('_', '-').lower()} {number}"
-    if not _is_as_released(metadata, place):
-        release += "+" + _source_hash(place.rglob("*.py") if place.is_dir() else [place])
-    return release
-
-
-def _is_as_released(metadata: Path, place: Path) -> bool:
-    """Only the files that are younger than the record are compared with it."""
-    if (metadata / "direct_url.json").exists():
-        return False
-    pattern = rf"\n({re.escape(place.name)}(?:/[^,\n]*\.py)?),sha256=([^,]*)"
-    try:
-        installed = (metadata / "RECORD").stat().st_mtime
-        for file, stated in re.findall(pattern, _record(metadata)):
-            if os.stat(path := f"{place.parent}/{file}").st_mtime > installed:  # noqa: PTH116
-                found = hashlib.sha256(Path(path).read_bytes()).digest()
-                if urlsafe_b64encode(found).decode().rstrip("=") != stated:
-                    return False
-    except OSError:
-        return False
-    return True
-
-
-def _source_hash(paths: Iterable[Path]) -> str:
-    return hashlib.sha256(b"\0".join(path.read_bytes() for path in sorted(paths))).hexdigest()[:12]
-
-
-def loaded() -> dict[str, str]:
-    """The versions of Python and of the libraries in this process, by their top-level modules."""
-    return _versions(len(sys.modules))
-
-
-@cache
-def _versions(_modules: int) -> dict[str, str]:
-    names = {name.partition(".")[0] for name in [*sys.modules]} - sys.stdlib_module_names
-    found = {name: version(name) for name in sorted(names | {"python"}) if name[0] != "_"}
-    return {name: release for name, release in found.items() if release}
-
-
-def forget() -> None:
-    """Look again: a notebook outlives upgrades."""
-    for function in (_metadata, _record, _distributions, version, _versions):
-        function.cache_clear()
+def _digest(parts: Iterable[bytes]) -> str:
+    return hashlib.sha256(b"\0".join(parts)).hexdigest()[:12]

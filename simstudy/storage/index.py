@@ -1,83 +1,35 @@
 """What a store holds of a plan: which fits are done, their rows, and how many replicates count."""
 
 import math
-from collections.abc import Collection, Iterator
-from dataclasses import dataclass
+from collections.abc import Collection, Iterable, Iterator
 from typing import NamedTuple
 
 import numpy as np
 
-from simstudy.columns import LOSS
-from simstudy.commands.freshness.footprints import Judge
-from simstudy.contracts import Array, select
-from simstudy.plan.model import NO_MEMBER, Cell, Plan, Problem
-from simstudy.storage.store import (
-    Store,
-    Stored,
+from simstudy.columns import LOSS, TRAINING_LOSS
+from simstudy.contracts import Array
+from simstudy.plan.model import NO_MEMBER, WHOLE_PROBLEM, Cell, Plan, Problem, Unit
+from simstudy.plan.seeds import digest
+from simstudy.storage.cell_results import FAILED, MISSING, OK, CellResults
+from simstudy.storage.dependencies import DependencySet
+from simstudy.storage.records import (
+    StoredRecord,
     Values,
     count_of,
     decode_columns,
+    part_column,
     runs_of,
     succeeded,
     units_of,
 )
+from simstudy.storage.store import Store
+from simstudy.storage.validator import Validator
 
-MISSING, OK, FAILED = range(3)
-"""Positions in `results.STATUSES`."""
-
-
-def part_column(part: str | None, name: str) -> str:
-    """A block has one row for each fit, so each part of a fit has columns of its own."""
-    return name if part is None else f"{part}\0{name}"
+_BLOCK_VALUES = {"machine": "machine", "versions": "versions", "message": "failure"}
+"""The columns that are equal in all rows of a record, with the value that holds each."""
 
 
-@dataclass(frozen=True)
-class Fits:
-    """Some replicates of a cell. Each array has a line for a replicate, with the cell's `rows`."""
-
-    status: Array
-    columns: dict[str, Array]
-    """Floats with NaN for a gap, or objects with None."""
-    combined: bool
-
-    def numbers(self, name: str) -> Array:
-        cells = self.columns.get(name)
-        if cells is None:
-            return np.broadcast_to(np.nan, self.status.shape)
-        if cells.dtype == object:
-            found = [x if isinstance(x, int | float) else np.nan for x in cells.flat]
-            return np.array(found, float).reshape(cells.shape)
-        return cells
-
-    def _train_errors(self) -> Array:
-        """Of the members; NaN for one that failed, and for all while one is missing."""
-        width = self.status.shape[1] - self.combined
-        waiting = (self.status[:, :width] == MISSING).any(axis=1, keepdims=True)
-        errors = np.full(self.status.shape, np.nan)
-        errors[:, :width] = np.where(waiting, np.nan, self.numbers("train_error")[:, :width])
-        return errors
-
-    def best_members(self) -> Array:
-        """Marks the member of least training error on each replicate."""
-        errors = self._train_errors()
-        chosen = [select(line) for line in np.nan_to_num(errors, nan=np.inf)]
-        return (np.arange(errors.shape[1]) == np.array(chosen)[:, None]) & ~np.isnan(errors)
-
-    def selected(self) -> Array:
-        """Marks each replicate's answer."""
-        marks = self.status == OK
-        if marks.shape[1] > 1 and not self.combined:
-            return self.best_members()
-        marks[:, :-1] = False
-        return marks
-
-    def optimisation_errors(self) -> Array:
-        """How far each member's training error lies above the least of its replicate."""
-        errors = self._train_errors()
-        return errors - np.fmin.reduce(errors, axis=1, keepdims=True)
-
-
-class Reach(NamedTuple):
+class Round(NamedTuple):
     """How far a setting has come in a study with a precision."""
 
     replicates: int
@@ -85,79 +37,121 @@ class Reach(NamedTuple):
     precision: float = math.nan
     """The greatest relative standard error after the latest whole round."""
     measured_at: int = 0
+    """The replicates of that round."""
 
 
 class ResultIndex:
-    def __init__(self, plan: Plan, store: Store, overlooked: Collection[str] = ()) -> None:
-        self.plan, self.store, self.judge = plan, store, Judge(plan, store, overlooked)
+    def __init__(self, plan: Plan, store: Store) -> None:
+        self.plan, self.store, self.validator = plan, store, Validator(plan, store)
 
-    def records(self, key: str) -> list[Stored]:
-        """The records under a key that count for this plan."""
-        return self.judge.records(key)
+    def records(self, key: str) -> list[StoredRecord]:
+        """The records under a key that count for this plan, in order of preference."""
+        return self.validator.accepted(key)
 
-    def _success(self, key: str) -> Values | None:
-        return next((r.values for r in self.records(key) if succeeded(r.values)), None)
+    def baselines(self, problem: Problem) -> Values | None:
+        return next((r.values for r in self.records(problem.key) if succeeded(r.values)), None)
 
-    def facts(self, problem: Problem) -> Values | None:
-        return self._success(problem.facts_key)
-
-    def calibration(self, cell: Cell, replicate: int) -> Values | None:
-        return self._success(cell.calibration_key(replicate))
-
-    def states(self, cell: Cell) -> dict[tuple[int, int], Stored]:
-        """The stored estimates, by replicate and member."""
-        found: dict[tuple[int, int], Stored] = {}
+    def states(self, cell: Cell) -> dict[Unit, StoredRecord]:
+        """The stored estimates."""
+        found: dict[Unit, StoredRecord] = {}
         for record in self.records(cell.state_key):
             member, replicate, _ = record.values["units"][0]
-            # In format 1, all replicates had the calibration of the first.
-            recalibrated = cell.calibration and replicate and self.plan.format > 1
-            if not (recalibrated and record.values.get("format") == 1):
-                found.setdefault((replicate, member), record)
+            found.setdefault((replicate, member), record)
         return found
 
-    def portrait(self, key: str, unit: tuple[int, int] = (0, NO_MEMBER)) -> Stored | None:
+    def grid(self, key: str, unit: Unit = WHOLE_PROBLEM) -> StoredRecord | None:
+        """The values of one estimate, or of a truth, on the evaluation grid."""
         about = runs_of([unit])
         found = (r for r in self.records(key) if succeeded(r.values))
         return next((record for record in found if record.values["units"] == about), None)
 
-    def median(self, cell: Cell) -> tuple[int, int] | None:
-        """The replicate and member of the answer of median loss; of two, the better."""
-        fits = self.fits(cell, 0, self.replicates(cell), [LOSS, "train_error"])
-        answers = np.argwhere(fits.selected())
-        if not len(answers):
-            return None
-        order = np.argsort(fits.numbers(LOSS)[*answers.T], kind="stable")
-        replicate, row = answers[order[(len(order) - 1) // 2]].tolist()
-        return replicate, row if row < cell.members else NO_MEMBER
+    def not_reproducible(self) -> dict[str, set[str]]:
+        """Each method that has given two answers for one fit, with the columns that differed."""
+        found: dict[str, set[str]] = {}
+        for cell in self.plan.cells:
+            for record in self.records(cell.not_reproducible_key):
+                found.setdefault(cell.method, set()).update(record.values["columns"])
+        return found
 
-    def seconds(self, cell: Cell) -> float | None:
-        """What a fit and its score have taken on average, if any is stored."""
-        blocks = [r.values for r in self.records(cell.score_key) if "seconds" in r.values]
-        return sum(b["seconds"] for b in blocks) / sum(map(count_of, blocks)) if blocks else None
+    def row_keys(self, cell: Cell) -> list[str]:
+        """The keys under which its rows are stored."""
+        if not cell.combination:
+            return [cell.score_key]
+        status = self.status(cell)
+        return [cell.score_key, *(key for key, _ in self._combinations(cell, status))]
+
+    def blocks(self, cell: Cell) -> list[StoredRecord]:
+        """The records that hold its rows, but for failures."""
+        records = (record for key in self.row_keys(cell) for record in self.records(key))
+        return [record for record in records if succeeded(record.values)]
 
     def names(self, cell: Cell) -> set[str]:
         """The columns that its rows may have."""
-        keys = [cell.score_key]
-        if cell.combination:
-            status = self.fits(cell, 0, self.replicates(cell), ()).status
-            keys += [key for key, _ in self.combinations(cell, status)]
-        return {
-            name for key in keys for r in self.records(key) for name in r.values.get("names", ())
-        }
+        return {name for block in self.blocks(cell) for name in block.values["names"]}
 
-    def fits(self, cell: Cell, start: int, stop: int, names: Collection[str] | None = None) -> Fits:
-        """Read these replicates; all columns, or those that are named."""
-        fits = Fits(np.zeros((stop - start, cell.rows), np.int8), {}, bool(cell.combination))
-        self._fill(fits, cell.score_key, start, names, cell.width)
-        for key, lines in self.combinations(cell, fits.status):
-            self._fill(fits, key, start, names, cell.width, lines)
-        if self.plan.format == 1 and names is None:  # its rows had this from the target's facts
-            facts = self.facts(self.plan.problems[cell.problem]) or {"baselines": {}}
-            zero = facts["baselines"].get("zero", np.nan)
-            fits.columns["zero_error"] = np.full(fits.status.shape, zero)
-        return fits
+    def seconds(self, cell: Cell) -> float | None:
+        """The wall time that a fit and its score have taken on average, if that is stored."""
+        blocks = [r.values for r in self.records(cell.score_key) if "seconds" in r.values]
+        return sum(b["seconds"] for b in blocks) / sum(map(count_of, blocks)) if blocks else None
 
-    def combinations(self, cell: Cell, status: Array) -> Iterator[tuple[str, Array]]:
+    def dependency_sets(self, cells: Iterable[Cell]) -> list[DependencySet]:
+        """Those under which the rows of these cells count, failures included."""
+        ids = set()
+        for cell in cells:
+            records = (record for key in self.row_keys(cell) for record in self.records(key))
+            named = {i for record in records for i in record.values.get("dependencies", ())}
+            ids |= {self.validator.counts_as(cell.key, set_id) or "" for set_id in named}
+        sets = self.validator.sets
+        return [sets[set_id] for set_id in sorted(ids & sets.keys())]
+
+    def fingerprint(self) -> str:
+        """A digest of all that the tables are made from."""
+        keys = [key for problem in self.plan.problems for key in (problem.key, problem.grid_key)]
+        keys += [key for cell in self.plan.cells for key in (*self.row_keys(cell), cell.grid_key)]
+        records = [[(r.values["at"], r.values["units"]) for r in self.records(k)] for k in keys]
+        return digest(self.plan.config, self.plan.identity, records)
+
+    def status(self, cell: Cell) -> Array:
+        return self.read(cell, 0, self.replicates(cell), ()).status
+
+    def median(self, cell: Cell) -> Unit | None:
+        """The answer of median loss; of two, the better."""
+        results = self.read(cell, 0, self.replicates(cell), [LOSS, TRAINING_LOSS])
+        answers = np.argwhere(results.selected())
+        if not len(answers):
+            return None
+        order = np.argsort(results.numbers(LOSS)[*answers.T], kind="stable")
+        replicate, row = answers[order[(len(order) - 1) // 2]].tolist()
+        return replicate, row if row < cell.members else NO_MEMBER
+
+    def read(
+        self, cell: Cell, start: int, stop: int, names: Collection[str] | None = None
+    ) -> CellResults:
+        """Read these replicates: all columns, or those that are named."""
+        status = np.full((stop - start, cell.rows), MISSING, np.int8)
+        results = CellResults(status, {}, combined=bool(cell.combination))
+        for record, used, lines, members in self._within(cell.score_key, start, stop):
+            fits = members < cell.width
+            _fill(results, record, used[fits], lines[fits], np.maximum(members[fits], 0), names)
+        for key, has_these_members in self._combinations(cell, status):
+            for record, used, lines, _ in self._within(key, start, stop):
+                fits = has_these_members[lines]
+                last = np.full(fits.sum(), cell.width)
+                _fill(results, record, used[fits], lines[fits], last, names)
+        return results
+
+    def _within(
+        self, key: str, start: int, stop: int
+    ) -> Iterator[tuple[StoredRecord, Array, Array, Array]]:
+        """Each record about these replicates, with the position, line and member of those units."""
+        for record in self.records(key):
+            if any(first < stop and start < end for _, first, end in record.values["units"]):
+                replicates, members = units_of(record.values).T
+                used = np.flatnonzero((start <= replicates) & (replicates < stop))
+                yield record, used, replicates[used] - start, members[used]
+
+    @staticmethod
+    def _combinations(cell: Cell, status: Array) -> Iterator[tuple[str, Array]]:
         """Each key under which members are combined, with a mask of the lines that it is for."""
         if cell.combination:
             members = status[:, :-1]
@@ -165,79 +159,67 @@ class ResultIndex:
                 key = cell.combination_key(np.flatnonzero(pattern == OK).tolist())
                 yield key, (members == pattern).all(axis=1)
 
-    def _fill(
-        self,
-        fits: Fits,
-        key: str,
-        start: int,
-        names: Collection[str] | None,
-        width: int,
-        combining: Array | None = None,
-    ) -> None:
-        status, stop = fits.status, start + len(fits.status)
-        for record in self.records(key):
-            values = record.values
-            if not any(first < stop and start < end for _, first, end in values["units"]):
-                continue
-            replicates, members = units_of(values).T
-            used = np.flatnonzero((start <= replicates) & (replicates < stop) & (members < width))
-            lines, rows = replicates[used] - start, np.maximum(members[used], 0)
-            if combining is not None:
-                rows[:] = width
-            free = status[lines, rows] == MISSING
-            free &= True if combining is None else combining[lines]
-            used, place = used[free], (lines[free], rows[free])
-            status[place] = OK if succeeded(values) else FAILED
-            constants = {name: values.get(name) for name in ("machine", "versions")}
-            constants["message"] = values.get("failure")
-            for name, text in constants.items():
-                if text is not None and (names is None or name in names):
-                    _put(fits, name, place, np.array(text, object))
-            held = values.get("names", ())
-            if len(used) and any(names is None or name in names for name in held):
-                for name, cells in decode_columns(record.read(), names).items():
-                    _put(fits, name, place, cells[used])
-
     def replicates(self, cell: Cell) -> int:
-        return self.reach(cell).replicates if self.plan.precision else cell.replicates
+        return self.round(cell).replicates if self.plan.precision else cell.replicates
 
-    def reach(self, cell: Cell) -> Reach:
+    def round(self, cell: Cell) -> Round:
         """Go through the rounds of the cell's setting, to the first that is enough or unfinished.
 
         This depends on the rows alone, so a study stops at the same count however it was run.
         """
         precision = self.plan.precision
         assert precision is not None
-        cells = self.plan.settings[cell.problem, cell.sample_size]
-        ends = (end for r in self.records(cell.score_key) for *_, end in r.values["units"])
-        done = min(precision.most, max(ends, default=0))
-        parts: list[str | None] = [*self.plan.problems[cell.problem].parts] or [None]
-        names = [part_column(part, LOSS) for part in parts]
-        losses = []
-        for fits in (self.fits(other, 0, done, [*names, "train_error"]) for other in cells):
-            done = min([done, *np.flatnonzero((fits.status == MISSING).any(axis=1))[:1]])
-            chosen = fits.selected()
-            losses += [(np.nonzero(chosen)[0], fits.numbers(name)[chosen]) for name in names]
-        reach = Reach(precision.least)
+        finished, losses = self._finished_losses(cell, precision.most)
+        current = Round(precision.least)
         for count in precision.rounds():
-            if count > done:
-                return reach._replace(replicates=count)
-            errors = [_relative_error(x[: np.searchsorted(r, count)]) for r, x in losses]
-            reach = Reach(count, max(errors), count)
+            if count > finished:
+                return current._replace(replicates=count)
+            worst = max(_relative_error(x[replicates < count]) for replicates, x in losses)
+            current = Round(count, worst, count)
             # Without a margin, a setting would often stop because its first errors happen to agree.
-            if reach.precision * (1 + 5 / count) <= precision.precision:
+            if worst * (1 + 5 / count) <= precision.precision:
                 break
-        return reach
+        return current
+
+    def _finished_losses(self, cell: Cell, most: int) -> tuple[int, list[tuple[Array, Array]]]:
+        """How many replicates of the cell's setting all methods have finished; and for each method
+        and part, the replicates that have an answer, with its loss."""
+        ends = (end for r in self.records(cell.score_key) for *_, end in r.values["units"])
+        finished = min(most, max(ends, default=0))
+        names = loss_columns(self.plan.problems[cell.problem])
+        losses = []
+        for other in self.plan.settings[cell.problem, cell.sample_size]:
+            results = self.read(other, 0, finished, [*names, TRAINING_LOSS])
+            unfinished = np.flatnonzero((results.status == MISSING).any(axis=1))
+            finished = int(unfinished[0]) if len(unfinished) else finished
+            chosen = results.selected()
+            losses += [(np.nonzero(chosen)[0], results.numbers(name)[chosen]) for name in names]
+        return finished, losses
 
 
-def _put(fits: Fits, name: str, place: tuple[Array, Array], cells: Array) -> None:
-    column = fits.columns.get(name)
-    if column is None:
-        column = np.full(fits.status.shape, None if cells.dtype == object else np.nan)
-    elif cells.dtype == object and column.dtype != object:
-        column = column.astype(object)
-    column[place] = cells
-    fits.columns[name] = column
+def loss_columns(problem: Problem) -> list[str]:
+    return [part_column(part, LOSS) for part in problem.parts_or_none]
+
+
+def _fill(
+    results: CellResults,
+    record: StoredRecord,
+    used: Array,
+    lines: Array,
+    rows: Array,
+    names: Collection[str] | None,
+) -> None:
+    """Put the record's units at the positions `used` into those lines and rows that are empty."""
+    empty = results.status[lines, rows] == MISSING
+    used, where = used[empty], (lines[empty], rows[empty])
+    results.status[where] = OK if succeeded(record.values) else FAILED
+    for name, value in _BLOCK_VALUES.items():
+        if record.values.get(value) is not None and (names is None or name in names):
+            results.put(name, where, np.array(record.values[value], object))
+    held = record.values.get("names", ())
+    if len(used) and any(names is None or name in names for name in held):
+        for name, cells in decode_columns(record.read(), names).items():
+            results.put(name, where, cells[used])
 
 
 def _relative_error(losses: Array) -> float:
@@ -246,4 +228,6 @@ def _relative_error(losses: Array) -> float:
     if len(losses) < 2:
         return math.inf if len(losses) else 0.0
     spread, size = float(losses.std(ddof=1)), abs(float(losses.mean()))
-    return spread and (spread / size / math.sqrt(len(losses)) if size else math.inf)
+    if spread == 0:
+        return 0.0
+    return spread / size / math.sqrt(len(losses)) if size else math.inf

@@ -8,117 +8,18 @@ copy files. It holds, in order: MAGIC, the length of the index (8 bytes, little-
 
 import hashlib
 import json
-import math
 import time
 import zlib
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import Any, NamedTuple
 
-import numpy as np
-
-from simstudy.contracts import Array, State
 from simstudy.files import write_atomically
+from simstudy.plan.model import FORMAT
+from simstudy.storage.records import Record, StoredRecord, owner_of, succeeded
 
-MAGIC = b"simstudy pack 2\n"
+MAGIC = b"simstudy pack %d\n" % FORMAT
 _LENGTH = 8
-
-Values = dict[str, Any]
-
-
-class Record(NamedTuple):
-    """Finished work: a block of rows, an estimate's state, a calibration or a target's facts.
-
-    `values["units"]` says which fits it is about. A failure has its message under `failure`.
-    """
-
-    key: str
-    values: Values
-    payload: bytes = b""
-
-
-class Stored(NamedTuple):
-    """A record in a pack, whose payload is read only when it is asked for."""
-
-    values: Values
-    payload: "tuple[Path, int, int] | bytes"
-
-    def read(self) -> bytes:
-        if isinstance(self.payload, bytes):
-            return self.payload
-        path, start, length = self.payload
-        with path.open("rb") as file:
-            file.seek(start)
-            return file.read(length)
-
-
-def succeeded(values: Values) -> bool:
-    return "failure" not in values
-
-
-def runs_of(units: Array | Sequence[tuple[int, int]]) -> list[list[int]]:
-    """Write pairs (replicate, member), in their order, as runs [member, first replicate, stop]."""
-    replicates, members = np.asarray(units).reshape(-1, 2).T
-    breaks = np.flatnonzero((np.diff(replicates) != 1) | (np.diff(members) != 0))
-    firsts, lasts = np.append(0, breaks + 1), np.append(breaks, len(members) - 1)
-    return np.column_stack([members[firsts], replicates[firsts], replicates[lasts] + 1]).tolist()
-
-
-def units_of(values: Values) -> Array:
-    """The pairs (replicate, member) that a record is about, shape (k, 2)."""
-    members, firsts, stops = np.array(values["units"]).T
-    lengths = stops - firsts
-    replicates = np.arange(lengths.sum()) + (stops - lengths.cumsum()).repeat(lengths)
-    return np.column_stack([replicates, members.repeat(lengths)])
-
-
-def count_of(values: Values) -> int:
-    return sum(stop - first for _, first, stop in values["units"])
-
-
-def encode_state(state: State) -> bytes:
-    arrays = {name: np.asarray(array) for name, array in state.items()}
-    for name, array in arrays.items():
-        if array.dtype.kind not in "biufcUS":
-            raise TypeError(f"the state's '{name}' is not an array of numbers or text")
-    layout = [[name, array.dtype.str, array.shape] for name, array in arrays.items()]
-    return b"".join([json.dumps(layout).encode(), b"\n", *(a.tobytes() for a in arrays.values())])
-
-
-def decode_state(data: bytes, names: Collection[str] | None = None) -> State:
-    start = data.index(b"\n") + 1
-    state = {}
-    for name, dtype, shape in json.loads(data[:start]):
-        array = np.frombuffer(data, dtype, math.prod(shape), start)
-        if names is None or name in names:
-            state[name] = array.reshape(shape).copy()
-        start += array.nbytes
-    return state
-
-
-def encode_columns(columns: Mapping[str, Sequence[Any]]) -> bytes:
-    """A block of rows, with None for a gap. A column of anything but floats is kept as JSON."""
-    state: State = {}
-    for name, cells in columns.items():
-        types = {float} if isinstance(cells, np.ndarray) else set(map(type, cells))
-        if types <= {float, np.float64, type(None)}:
-            state[name] = np.array(cells, float)
-        else:
-            state[name] = np.array(json.dumps(cells, default=_builtin).encode())
-    return encode_state(state)
-
-
-def _builtin(value: Any) -> Any:
-    return value.item() if isinstance(value, np.generic) else str(value)
-
-
-def decode_columns(data: bytes, names: Collection[str] | None = None) -> dict[str, Array]:
-    """Floats with NaN for a gap, or objects with None."""
-    return {
-        name: cells if cells.ndim else np.fromiter(json.loads(cells.item()), object)
-        for name, cells in decode_state(data, names).items()
-    }
 
 
 def _name(content: bytes) -> str:
@@ -128,18 +29,19 @@ def _name(content: bytes) -> str:
 class Store:
     """All records of a folder, by key. Several may share one: they are about different units."""
 
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: Path | None = None) -> None:
+        """A store without a folder lives in memory."""
         self.folder = folder
         self.packs: set[str] = set()
         self.damaged: list[Path] = []
-        self.size = 0
-        """How many records it has."""
-        self._records: dict[str, list[Stored]] = defaultdict(list)
+        self.older: dict[int, list[tuple[str, StoredRecord]]] = defaultdict(list)
+        """The records in packs of earlier formats, by format, for `migrations` to convert."""
+        self._by_owner: dict[str, dict[str, list[StoredRecord]]] = {}
         self.refresh()
 
     def refresh(self) -> None:
         """Read the packs that have appeared since the last look."""
-        for name, content in self._unread(self.folder):
+        for name, content in self._unread(self.folder) if self.folder else ():
             self._index(name, content)
 
     def absorb(self, other: Path) -> None:
@@ -166,47 +68,53 @@ class Store:
                 path.replace(path.with_suffix(".damaged"))
         self.damaged = []
 
-    def records(self, key: str) -> list[Stored]:
-        """Those that count come first: successes from the earliest, then failures from the last."""
-        found = self._records.get(key, [])
+    def records(self, key: str) -> list[StoredRecord]:
+        """In order of preference: successes from the earliest, then failures from the latest."""
+        found = self._by_owner.get(owner_of(key), {}).get(key, [])
         found.sort(
             key=lambda r: (0, r.values["at"]) if succeeded(r.values) else (1, -r.values["at"])
         )
         return found
 
-    def add(self, records: Sequence[Record]) -> None:
+    def keys_of(self, owner: str) -> list[str]:
+        """All keys under which a cell or a problem has records."""
+        return list(self._by_owner.get(owner, ()))
+
+    def add(self, records: Iterable[Record]) -> None:
         """Write the records as one pack."""
+        if not (records := list(records)):
+            return
         now = {"at": time.time()}
         index = [[key, values | now, len(payload)] for key, values, payload in records]
         packed = zlib.compress(json.dumps(index, separators=(",", ":")).encode(), 1)
         head = [MAGIC, len(packed).to_bytes(_LENGTH, "little"), packed]
         self._write(b"".join(head + [record.payload for record in records]))
 
-    def remember(self, records: Sequence[Record]) -> None:
+    def remember(self, records: Iterable[Record]) -> None:
         """Hold records as if they were written."""
         for key, values, payload in records:
-            self._records[key].append(Stored(values | {"at": time.time()}, payload))
-            self.size += 1
+            self.insert(key, StoredRecord({"at": time.time()} | values, payload))
+
+    def insert(self, key: str, record: StoredRecord) -> None:
+        self._by_owner.setdefault(owner_of(key), {}).setdefault(key, []).append(record)
 
     def _write(self, content: bytes) -> None:
+        assert self.folder is not None
         name = _name(content)
         self.folder.mkdir(exist_ok=True)
         write_atomically(self.folder / name, content)
         self._index(name, content)
 
     def _index(self, name: str, content: bytes) -> None:
-        first, path = len(MAGIC) + _LENGTH, self.folder / name
+        assert self.folder is not None
+        path, pack_format = self.folder / name, int(content[: len(MAGIC)].split()[-1])
+        first = len(MAGIC) + _LENGTH
         start = first + int.from_bytes(content[len(MAGIC) : first], "little")
-        found = []
         for key, values, length in json.loads(zlib.decompress(content[first:start])):
-            found.append((key, Stored(values, (path, start, length))))
+            record = StoredRecord(values, (path, start, length))
+            if pack_format == FORMAT:
+                self.insert(key, record)
+            else:
+                self.older[pack_format].append((key, record))
             start += length
-        records: Iterable[tuple[str, Stored]] = found
-        if not content.startswith(MAGIC):
-            from simstudy.storage.migrations import format1
-
-            records = format1.records(found)
-        for key, record in records:
-            self._records[key].append(record)
-            self.size += 1
         self.packs.add(name)

@@ -6,7 +6,7 @@ from typing import Annotated, Any, ClassVar, Literal, Self
 from numpy.random import Generator
 from pydantic import Field, PrivateAttr, model_validator
 
-from simstudy.contracts import Array, Scalar
+from simstudy.contracts import Array, Options, Scalar
 from simstudy.densities.cube import CubeMap
 from simstudy.densities.methods.base import DensityMethod
 from simstudy.densities.methods.calibration import CrossValidation
@@ -15,7 +15,14 @@ from simstudy.densities.methods.kernels import Kernel, Shape
 Width = Annotated[float, Field(gt=0, strict=True)]
 
 
-class KernelMethod(DensityMethod):
+class CalibrationSource(Options):
+    """The option for which a config's key `calibration` gives the default."""
+
+    calibration: Literal["sample", "fresh"] = "sample"
+    """Cross-validate on subsamples, or on `fresh` draws from the truth (a study's default)."""
+
+
+class KernelMethod(DensityMethod, CalibrationSource):
     """Base of the methods that begin with a kernel estimate."""
 
     study_defaults: ClassVar[dict[str, Any]] = {"calibration": "fresh"}
@@ -24,8 +31,6 @@ class KernelMethod(DensityMethod):
     """`radial` (Epanechnikov), or `product` for a product of one-dimensional kernels."""
     order: int = Field(default=1, ge=0, le=100)
     """The kernel's moments of degree 1 to this vanish; above 1 it needs `kernel: product`."""
-    calibration: Literal["sample", "fresh"] = "sample"
-    """Cross-validate on subsamples, or on `fresh` draws from the truth (a study's default)."""
     bandwidth: Any
 
     _calibrated: dict[str, Scalar] | None = PrivateAttr(default=None)

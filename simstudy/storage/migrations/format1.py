@@ -1,7 +1,7 @@
-"""Reads the plan and packs of a folder of format 1 in today's terms, and changes no file.
+"""Format 1, of version 0.1.0.
 
-There, a record is one fit, under the key CELL/REPLICATE/MEMBER for its state and with /SCORING for
-its row, and all replicates of a target share their test points and calibration.
+There, a record is one fit, under the key CELL/REPLICATE/MEMBER for its estimate and with /SCORING
+for its row. All replicates of a target share their test points and pilot samples.
 """
 
 from collections import defaultdict
@@ -9,89 +9,169 @@ from collections.abc import Iterable, Iterator
 from dataclasses import asdict
 from typing import Any
 
-from simstudy.columns import RESERVED, Layout
-from simstudy.plan.model import NO_MEMBER
-from simstudy.storage.description import complete_config
-from simstudy.storage.store import Stored, Values, encode_columns, runs_of, succeeded
+from simstudy import kinds
+from simstudy.columns import FORMULA, RESERVED, TIMINGS, Layout
+from simstudy.plan.matching import matching_cells
+from simstudy.plan.model import NO_MEMBER, Plan, Snapshot, Unit
+from simstudy.storage import dependencies
+from simstudy.storage.dependencies import DependencySet
+from simstudy.storage.records import StoredRecord, Values, block_record, runs_of, succeeded
 
-_TIMINGS = ("fit_seconds", "score_seconds")
+Json = dict[str, Any]
+Keyed = tuple[str, StoredRecord]
+
+_SET = "format-1"
+_DIGEST_LENGTH = 32
 
 
-def plan(old: dict[str, Any]) -> dict[str, Any]:
-    config, kind = old["config"], old["config"]["kind"]
+def study(old: Json) -> Json:
+    config = _config(old.get("config", {}))
+    return {"kind": _layout(config)} | old | {"config": config, "shares_test_points": True}
 
-    def component(part: dict[str, Any]) -> dict[str, Any]:
-        code, options, parts = part["code"], dict(part["options"]), []
-        for option, inner in part["nested"].items():
-            several = isinstance(inner, list)
-            options[option] = [None] * len(inner) if several else None
-            for index, item in enumerate(inner if several else [inner]):
-                parts.append([[option, index] if several else [option], component(item)])
-        built_in = ":" not in part["name"]
-        return {
-            "role": part["kind"] if part["kind"] in ("method", "object") else "truth",
-            "name": part["name"],
-            "version": code["version"],
-            "kind": kind if built_in else "",
-            "code": None if built_in else code,
-            "options": options,
-            "parts": parts,
-        }
 
+def _config(old: Json) -> Json:
+    entries = {
+        key: [{"stem": entry["label"], "swept": {}} | entry for entry in old[key]]
+        for key in ("targets", "methods")
+        if key in old
+    }
+    return old | entries | {"report": old.get("report", {"metric": None, "reference": None})}
+
+
+def _layout(config: Json) -> Json:
+    kind = kinds.built_in(config.get("kind", "density"))
+    metrics = [kind.loss, *map(kind.metric, config.get("metrics", []))]
+    return asdict(Layout.of(kind, kind.name, metrics))
+
+
+def plan(old: Json) -> Json:
+    kind = old["config"]["kind"]
+    problems = [
+        truth
+        | {"component": _component(truth["component"], kind), "key": truth["facts_key"]}
+        | {"parts": [], "baseline_size": old["test_size"]}
+        for truth in old["truths"]
+    ]
+    cells = [
+        cell
+        | {"problem": cell["truth"], "replicates": old["replicates"]}
+        | {"tuning": cell["calibration_key"]}
+        for cell in old["cells"]
+    ]
     return {
-        "config": complete_config(config),
-        "layout": asdict(Layout.of_format_1(config)),
+        "config": _config(old["config"]),
+        "layout": _layout(old["config"]),
         "scoring": {
             "kind": {"role": "kind", "name": kind, "version": "", "kind": kind},
             "settings": {},
             "test_size": old["test_size"],
             "metrics": old["metrics"],
             "own_metrics": {},
-            "shared": True,
+            "shares_test_points": True,
         },
         "precision": None,
-        "problems": [
-            truth
-            | {"component": component(truth["component"]), "parts": []}
-            | {"facts_size": old["test_size"]}
-            for truth in old["truths"]
-        ],
-        "methods": {label: component(part) for label, part in old["methods"].items()},
-        "cells": [
-            cell
-            | {"problem": cell["truth"], "replicates": old["replicates"]}
-            | {"calibration": cell["calibration_key"]}
-            for cell in old["cells"]
-        ],
+        "problems": problems,
+        "methods": {label: _component(part, kind) for label, part in old["methods"].items()},
+        "cells": cells,
         "format": 1,
     }
 
 
-def records(old: Iterable[tuple[str, Stored]]) -> Iterator[tuple[str, Stored]]:
-    """Gather a pack's rows into blocks, and give its other records their units."""
-    blocks: dict[tuple[str, str], list[tuple[tuple[int, int], Values]]] = defaultdict(list)
+def _component(old: Json, kind: str) -> Json:
+    options, parts = dict(old["options"]), []
+    for option, inner in old["nested"].items():
+        if isinstance(inner, list):
+            options[option] = [None] * len(inner)
+            parts += [[[option, i], _component(item, kind)] for i, item in enumerate(inner)]
+        else:
+            options[option] = None
+            parts.append([[option], _component(inner, kind)])
+    is_built_in = ":" not in old["name"]
+    return {
+        "role": old["kind"] if old["kind"] in ("method", "object") else "truth",
+        "name": old["name"],
+        "version": old["code"]["version"],
+        "kind": kind if is_built_in else "",
+        "code": None if is_built_in else old["code"],
+        "options": options,
+        "parts": parts,
+    }
+
+
+def records(old: list[Keyed], old_plan: Json, current: Plan) -> Iterator[Keyed]:
+    """All of them for the folder's own plan; for a later one, the estimates that still hold."""
+    dependency_set = DependencySet(Snapshot().id, {"library simstudy": "0.1.0"}).record(_SET)
+    yield dependency_set.key, StoredRecord(dependency_set.values | {"at": 0}, b"")
+    converted = list(_with_units(old))
+    if current.format == 1:
+        yield from _with_blocks(converted, old_plan)
+    else:
+        yield from _estimates(converted, old_plan, current)
+
+
+def _with_units(old: Iterable[Keyed]) -> Iterator[Keyed]:
+    """Move each record's replicate and member from its key to its values."""
     for key, (values, payload) in old:
         cell, replicate, member, scoring = [*key.split("/"), "", "", ""][:4]
-        unit = int(replicate or 0), int(member) if len(member) in range(1, 32) else NO_MEMBER
-        marks = {"units": runs_of([unit]), "at": values.get("attempt", 0), "format": 1}
+        is_combination = len(member) == _DIGEST_LENGTH
+        unit = int(replicate or 0), int(member) if member and not is_combination else NO_MEMBER
         if scoring:
-            key = "/".join([cell, *[member] * (len(member) == 32), scoring])
+            key = f"{cell}/{member}/{scoring}" if is_combination else f"{cell}/{scoring}"
         elif "/" in key:
-            key, values = f"{cell}/state", values | {"columns": _renamed(values["columns"])}
-        if scoring and succeeded(values):
-            blocks[key, values["machine"]].append((unit, values))
-        else:
-            yield key, Stored(values | marks, payload)
-    for (key, machine), fits in blocks.items():
-        rows = [_renamed(fit["columns"]) | {t: fit[t] for t in _TIMINGS} for _, fit in fits]
-        names = list(dict.fromkeys(name for row in rows for name in row))
-        values = {"units": runs_of([unit for unit, _ in fits]), "at": 0, "format": 1}
-        columns = {name: [row.get(name) for row in rows] for name in names}
-        yield key, Stored(values | {"machine": machine, "names": names}, encode_columns(columns))
+            key = f"{cell}/state"
+        values = values | {"units": runs_of([unit]), "at": values.get("attempt", 0)}
+        if "columns" in values:
+            values["columns"] = _renamed(values["columns"])
+        if succeeded(values):
+            values["dependencies"] = [_SET, dependencies.inputs_id({})]
+        yield key, StoredRecord(values, payload)
 
 
 def _renamed(columns: Values) -> Values:
+    taken = {*RESERVED, "zero_error"}
     return {
-        f"diagnostic_{name}" if name in {*RESERVED, "zero_error"} or name[:1] in "=+-@" else name: x
-        for name, x in columns.items()
+        f"diagnostic_{name}" if name in taken or name.startswith(FORMULA) else name: value
+        for name, value in columns.items()
     }
+
+
+def _with_blocks(converted: list[Keyed], old_plan: Json) -> Iterator[Keyed]:
+    """Gather the rows into blocks. They took their `zero_error` from the target's baselines."""
+    baselines = {key: r.values["baselines"] for key, r in converted if "baselines" in r.values}
+    zero_errors = {
+        cell["key"]: baselines.get(old_plan["truths"][cell["truth"]]["facts_key"], {}).get("zero")
+        for cell in old_plan["cells"]
+    }
+    blocks: dict[tuple[str, str], dict[Unit, Values]] = defaultdict(dict)
+    for key, (values, payload) in converted:
+        if "score_seconds" not in values:
+            yield key, StoredRecord(values, payload)
+            continue
+        member, replicate, _ = values["units"][0]
+        row = values["columns"] | {name: values[name] for name in TIMINGS}
+        row["zero_error"] = zero_errors.get(key.partition("/")[0])
+        blocks[key, values["machine"]][replicate, member] = row
+    for (key, machine), rows in blocks.items():
+        names = dict.fromkeys(name for row in rows.values() for name in row)
+        columns = {name: [row.get(name) for row in rows.values()] for name in names}
+        block = block_record(key, list(rows), columns, machine=machine, at=0, dependencies=[_SET])
+        yield key, StoredRecord(block.values, block.payload)
+
+
+def _estimates(converted: list[Keyed], old_plan: Json, current: Plan) -> Iterator[Keyed]:
+    """Under today's keys, which differ for plug-ins: the old ones held a digest of their source."""
+    matches, new_keys, tuned = matching_cells(old_plan["config"], current), {}, set()
+    for cell in old_plan["cells"]:
+        truth, key = old_plan["truths"][cell["truth"]], f"{cell['key']}/state"
+        match = matches.get(
+            (truth["label"], truth["dimension"], cell["sample_size"], cell["method"])
+        )
+        if match and current.format > 2:
+            new_keys[key] = match.state_key
+        if cell["calibration_key"]:
+            tuned.add(key)
+    for key, record in converted:
+        # Today, each replicate is tuned on pilot samples of its own.
+        is_tuned_otherwise = key in tuned and record.values["units"][0][1] > 0
+        if key.endswith("/state") and not is_tuned_otherwise:
+            yield new_keys.get(key, key), record

@@ -4,18 +4,18 @@ import traceback
 import warnings
 from typing import Any
 
-from simstudy.execute.tasks import steady
+from simstudy.execute.messages import without_addresses
 
 _FOR_DEVELOPERS = (DeprecationWarning, PendingDeprecationWarning, ImportWarning, ResourceWarning)
 _MOST = 5
 
 
-class Notices(warnings.catch_warnings):
-    """While entered, warnings between `listen` and `heard` are kept. Others are shown, once."""
+class WarningRecorder(warnings.catch_warnings):
+    """While entered, warnings between `start` and `stop` are kept. Others are shown, once."""
 
     def __init__(self) -> None:
         super().__init__(record=False)
-        self._heard: dict[str, None] | None = None
+        self._recorded: dict[str, None] | None = None
         self._shown: set[str] = set()
 
     def __enter__(self) -> None:
@@ -26,18 +26,19 @@ class Notices(warnings.catch_warnings):
         for category in _FOR_DEVELOPERS:
             warnings.simplefilter("ignore", category)
 
-    def listen(self) -> None:
-        self._heard = {}
+    def start(self) -> None:
+        self._recorded = {}
 
-    def heard(self) -> str:
-        heard, self._heard = self._heard, None
-        return "; ".join(heard) if heard else ""
+    def stop(self) -> str:
+        """Return the distinct warnings since `start`, as one line."""
+        recorded, self._recorded = self._recorded, None
+        return "; ".join(recorded) if recorded else ""
 
     def _receive(self, message: Any, category: type[Warning], *place: Any, **more: Any) -> None:
-        text = steady(f"{category.__name__}: {' '.join(str(message).split())[:300]}")
-        if self._heard is not None and not _happens_once(category):
-            if len(self._heard) < _MOST:
-                self._heard[text] = None
+        text = without_addresses(f"{category.__name__}: {' '.join(str(message).split())[:300]}")
+        if self._recorded is not None and not _happens_once(category):
+            if len(self._recorded) < _MOST:
+                self._recorded[text] = None
         elif text not in self._shown:
             self._shown.add(text)
             self._show(message, category, *place, **more)

@@ -29,8 +29,12 @@ def pack(definition: Any) -> bytes:
 
 
 def unpack(packed: bytes) -> Any:
-    """In the process that packed a class, unpickling would freeze the globals that it sees."""
+    """The process that packed a class gets the original, which follows its globals' changes."""
     return _originals[packed] if packed in _originals else _rebuilt(packed)
+
+
+def forget_unpacked() -> None:
+    _rebuilt.cache_clear()
 
 
 @cache
@@ -43,15 +47,15 @@ def _rebuilt(packed: bytes) -> Any:
 def fingerprint(definition: Any) -> str:
     """Hash the code and the values that a definition refers to, alike in every session."""
     stream = io.BytesIO()
-    _SteadyPickler(stream).dump(definition)
+    _DeterministicPickler(stream).dump(definition)
     return hashlib.sha256(stream.getvalue()).hexdigest()[:20]
 
 
-def is_live(definition: Any) -> bool:
-    return definition.__module__ == "__main__" or "<locals>" in definition.__qualname__
+def is_importable(definition: Any) -> bool:
+    return definition.__module__ != "__main__" and "<locals>" not in definition.__qualname__
 
 
-class _SteadyPickler(cloudpickle.Pickler):
+class _DeterministicPickler(cloudpickle.Pickler):
     """Leaves out what differs between sessions: ids of classes, places of code, orders of sets."""
 
     def __init__(self, stream: io.BytesIO) -> None:
@@ -67,7 +71,9 @@ class _SteadyPickler(cloudpickle.Pickler):
             return sorted(value, key=repr)
         if type(value).__module__.startswith("numba.") and hasattr(value, "py_func"):
             return value.py_func, value.targetoptions, value.locals
-        return self._class(value) if inspect.isclass(value) and is_live(value) else None
+        if inspect.isclass(value) and not is_importable(value):
+            return self._class(value)
+        return None
 
     def _class(self, cls: type) -> Any:
         if cls in self._classes:
