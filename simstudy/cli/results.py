@@ -92,7 +92,7 @@ def compare(base: Path, new: Path, tolerance: float, metric: str | None) -> None
     """Say in Markdown whether a method got worse from one output folder to another.
 
     The exit status is 1 if one did, beyond the tolerance and Monte Carlo error, or now fails. It
-    is 2 if the folders cannot be compared.
+    is 2 if something of the baseline could not be judged.
     """
     from simstudy.report import compare
 

@@ -1,167 +1,195 @@
-"""`simstudy compare`: the rows of two folders, paired, and what changed as Markdown."""
+"""What `simstudy compare` prints, as Markdown, and its exit status."""
 
-from collections.abc import Hashable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
 
 import numpy as np
 
-from simstudy.contracts import Array
-from simstudy.errors import InputError
 from simstudy.report import markdown, text
-from simstudy.report.changes import FAILS, UNJUDGED, VERDICTS, WORSE, Change, Losses, judge
 from simstudy.report.section import Entry, Exhibit
 from simstudy.report.tables import HEAVY, entry, key_entries, key_header, whole
-from simstudy.results.analysis import Risks
+from simstudy.results.changes import FAILS, IDENTICAL, UNJUDGED, VERDICTS, WORSE, Change, gravest
+from simstudy.results.comparison import CellKey, ComparedFolder, Comparison
 from simstudy.results.reading import Results
 
-_ROWS = 20
-"""The most settings that are listed."""
-
-
-class _Cell(NamedTuple):
-    key: tuple[Any, ...]
-    method: str
-    losses: Losses
-    heavy: tuple[bool, bool]
-    unfinished: bool
+_MAX_ROWS = 20
+"""The most rows of a table of changes by setting."""
+_LOSS_HEADER = ["Pairs", "Change", "Newly failed", "Verdict"]
 
 
 def compare(base: Path, new: Path, tolerance: float, metric: str | None = None) -> tuple[str, int]:
     """The comparison as Markdown, and the exit status."""
-    before, after = _risks(Results(base), Results(new), metric)
-    cells = list(_shared(before, after))
-    methods: dict[Hashable, list[_Cell]] = {}
-    for cell in cells:
-        if len(cell.losses.base):
-            # The parts of one fit are not independent, so each has its own test over all settings.
-            part = after.results.targets[cell.key[0]].part
-            methods.setdefault(f"{cell.method}: {part}" if part else cell.method, []).append(cell)
-    if not methods:
-        raise InputError(
-            f"{base} and {new} share no finished fit: none has the same target, dimension, sample "
-            "size, replicate and method"
+    comparison = Comparison(Results(base), Results(new), tolerance, metric)
+    faults, gaps = list(_faults(comparison)), list(_gaps(comparison))
+    headline = " ".join(faults + gaps) or "No method got worse."
+    tables = [_method_table(comparison), _loss_table(comparison), _rate_table(comparison)]
+    paragraphs = [f"**{markdown.escape(headline)}**\n"]
+    paragraphs += [markdown.render(table) for table in tables if table.rows]
+    paragraphs += [f"{markdown.escape(note)}\n" for note in _notes(comparison)]
+    status = 1 if faults else 2 if gaps else 0
+    return "\n".join(paragraphs).replace(text.MINUS, "-"), status
+
+
+def _faults(comparison: Comparison) -> Iterator[str]:
+    """Sentences that name the methods that got worse, each with the rates that did."""
+    for verdict, opening in ((FAILS, "Now failing"), (WORSE, "Worse")):
+        names = []
+        for method, loss in comparison.losses.items():
+            rates = comparison.rates[method]
+            measures = [name for name, rate in rates.items() if rate.overall.verdict == verdict]
+            if measures:
+                if loss.overall.verdict == verdict:
+                    measures.insert(0, comparison.metric.label)
+                names.append(f"{method} ({text.listing(measures)})")
+            elif loss.overall.verdict == verdict:
+                names.append(method)
+        if names:
+            yield f"{opening}: {text.listing(names)}."
+
+
+def _gaps(comparison: Comparison) -> Iterator[str]:
+    """Sentences on what could not be judged."""
+    if comparison.unfinished:
+        yield "The new study is unfinished."
+    if comparison.only_in_base:
+        cells = _describe(comparison.base, comparison.only_in_base)
+        yield f"Only in the baseline, and so not compared: {cells}."
+        yield "If that is intended, make the baseline again."
+    unpaired, unsure = [], []
+    for method, loss in comparison.losses.items():
+        unjudged = {key: x for key, x in loss.by_cell.items() if x.verdict == UNJUDGED}
+        without_pairs = [key for key, change in unjudged.items() if not change.pairs]
+        unpaired += without_pairs
+        if loss.overall.verdict == UNJUDGED and not without_pairs:
+            yield f"One replicate cannot tell the loss of {method} from chance; run two or more."
+        for name, rate in comparison.rates[method].items():
+            if rate.overall.verdict == UNJUDGED:
+                unsure.append(f"the {name} of {method}")
+    if unpaired:
+        yield (
+            f"No replicate has a finite {comparison.metric.label} in both folders for "
+            f"{_describe(comparison.new, unpaired)}."
         )
-    losses = {label: [cell.losses for cell in some] for label, some in methods.items()}
-    judged = judge(losses, after.sign, tolerance)
-    claims, status = _claims({str(k): whole.verdict for k, (whole, _) in judged.items()}, cells)
-    singles = [pair for k in methods for pair in zip(methods[k], judged[k][1], strict=True)]
-    tables = [_overall(after, methods, judged, tolerance), _by_setting(after, singles)]
-    parts = [f"**{markdown.escape(claims)}**\n", *(markdown.render(t) for t in tables if t.rows)]
-    parts += [f"{markdown.escape(note)}\n" for note in _notes(before.results, after.results, cells)]
-    return "\n".join(parts).replace(text.MINUS, "-"), status
+    if unsure:
+        yield f"There are too few replicates to judge {text.listing(unsure)}; run more."
 
 
-def _risks(base: Results, new: Results, name: str | None) -> tuple[Risks, Risks]:
-    kinds = [results.study["kind"]["name"] for results in (base, new)]
-    if kinds[0] != kinds[1]:
-        raise InputError(
-            f"{base.folder} holds a {kinds[0]} study, and {new.folder} a {kinds[1]} one"
-        )
-    metric = new.metric(name)
-    if metric.better is None:
-        raise InputError(f"{metric.name} ranks no method; choose another with --metric")
-    if metric.name not in base.metrics:
-        raise InputError(f"{base.folder} has no {metric.name}; choose another with --metric")
-    return Risks(base, base.metrics[metric.name]), Risks(new, metric)
+def _notes(comparison: Comparison) -> Iterator[str]:
+    base, new = comparison.base.results, comparison.new.results
+    if comparison.only_in_new:
+        cells = _describe(comparison.new, comparison.only_in_new)
+        yield f"Only in the new study, and so not compared: {cells}."
+    if new.study["kept"]:
+        methods = text.listing(list(dict.fromkeys(kept["method"] for kept in new.study["kept"])))
+        yield f"The new study has rows of {methods} that were kept with --keep, not fitted again."
+    if base.config.get("seed") != new.config.get("seed"):
+        yield "The seeds differ. With the same seed, a smaller change would show."
 
 
-def _places(results: Results) -> dict[tuple[Any, str], tuple[int, int]]:
-    cells = np.argwhere(results.runs).tolist()
-    return {(results.setting_keys[s], results.methods[m]): (s, m) for s, m in cells}
+def _describe(folder: ComparedFolder, keys: Sequence[CellKey]) -> str:
+    methods = list(dict.fromkeys(key.method for key in keys))
+    settings = list(dict.fromkeys(map(folder.setting_key, keys)))
+    names = text.listing([folder.results.name_of(key) for key in settings], 3, separator=";")
+    return f"{text.listing(methods)} in {text.count(len(settings), 'setting')} ({names})"
 
 
-def _answers(risks: Risks, place: tuple[int, int]) -> tuple[Array, Array, bool]:
-    """The finished replicates, their losses (NaN unless finite), and whether any is unfinished."""
-    rows = risks.results.errors.iloc[risks.results.rows_of(*place)]
-    replicates, number = np.unique(rows["replicate"], return_inverse=True)
-    chosen = rows["selected"].to_numpy() & np.isfinite(risks.losses[rows.index])
-    losses = np.full(len(replicates), np.nan)
-    losses[number[chosen]] = risks.losses[rows.index[chosen]]
-    finished = ~np.isin(replicates, rows["replicate"][rows["status"] == "missing"])
-    return replicates[finished], losses[finished], not finished.all()
+def _verdict_cell(verdict: str) -> Entry:
+    return Entry(verdict, bold=verdict in (FAILS, WORSE, UNJUDGED))
 
 
-def _shared(before: Risks, after: Risks) -> Iterator[_Cell]:
-    old = _places(before.results)
-    for key, place in _places(after.results).items():
-        if key in old:
-            (first, base, _), (second, new, unfinished) = (
-                _answers(before, old[key]),
-                _answers(after, place),
-            )
-            _, i, j = np.intersect1d(first, second, assume_unique=True, return_indices=True)
-            heavy = before.heavy[old[key]], after.heavy[place]
-            yield _Cell(*key, Losses(base[i], new[j]), heavy, unfinished)
+def _growth_cell(change: Change) -> Entry:
+    if not np.isfinite(change.growth):
+        return Entry(text.NONE, change.growth)
+    error = f" ({change.growth_se:.1%})" if change.growth_se > 0 else ""
+    return Entry(f"{change.growth:+z.1%}{error}", change.growth)
 
 
-def _claims(verdicts: dict[str, str], cells: list[_Cell]) -> tuple[str, int]:
-    failing, worse, unjudged = (
-        text.listing([label for label, found in verdicts.items() if found == verdict])
-        for verdict in (FAILS, WORSE, UNJUDGED)
-    )
-    faults = [f"Now failing: {failing}."] * bool(failing) + [f"Worse: {worse}."] * bool(worse)
-    doubts = ["The new study is unfinished."] * any(cell.unfinished for cell in cells)
-    if unjudged:
-        doubts.append(
-            f"One replicate cannot tell the loss of {unjudged} from chance; run two or more."
-        )
-    return " ".join(faults + doubts) or "No method got worse.", 1 if faults else 2 * bool(doubts)
+def _is_heavy(comparison: Comparison, keys: Iterable[CellKey]) -> bool:
+    return any(comparison.base.is_heavy(key) or comparison.new.is_heavy(key) for key in keys)
 
 
-def _outcome(change: Change) -> list[Entry]:
-    words = f"{change.share:+z.1%}" if np.isfinite(change.share) else text.NONE
-    words += f" ({change.se:.1%})" * bool(change.se > 0 and np.isfinite(change.share))
-    verdict = Entry(change.verdict, bold=change.verdict in (FAILS, WORSE, UNJUDGED))
-    return [whole(change.pairs), Entry(words, change.share), whole(change.broken), verdict]
-
-
-_OUTCOME = ["Pairs", "Change", "Newly failed", "Verdict"]
-
-
-def _overall(
-    risks: Risks,
-    methods: dict[Hashable, list[_Cell]],
-    judged: dict[Hashable, tuple[Change, list[Change]]],
-    tolerance: float,
-) -> Exhibit:
+def _method_table(comparison: Comparison) -> Exhibit:
     rows = []
-    for label, (change, _) in judged.items():
-        outcome = _outcome(change)
-        if any(any(cell.heavy) for cell in methods[label]) and change.verdict != "identical":
-            outcome[1] = Entry(HEAVY, np.nan)
-        rows.append([Entry(str(label)), whole(len(methods[label])), *outcome])
+    for method, loss in comparison.losses.items():
+        change, growth = loss.overall, _growth_cell(loss.overall)
+        if change.verdict != IDENTICAL and _is_heavy(comparison, loss.by_cell):
+            growth = Entry(HEAVY, np.nan)
+        measures = [loss, *comparison.rates[method].values()]
+        verdict = gravest(measure.overall.verdict for measure in measures)
+        counts = whole(len(loss.by_cell)), whole(change.pairs)
+        failed = whole(change.newly_failed)
+        rows.append([Entry(method), *counts, growth, failed, _verdict_cell(verdict)])
     caption = (
         "Its change from the baseline over all settings, with the standard error in parentheses. "
-        f"The tolerance is {100 * tolerance:g}%."
+        f"The tolerance is {100 * comparison.tolerance:g}%."
     )
-    header = ["Method", "Settings", *_OUTCOME]
-    return Exhibit("methods", text.sentence(risks.metric.label), caption, header, rows, keys=1)
+    if _changed_rates(comparison):
+        caption += " The verdict takes in the rates below."
+    header = ["Method", "Settings", *_LOSS_HEADER]
+    return Exhibit("methods", text.sentence(comparison.metric.label), caption, header, rows, keys=1)
 
 
-def _by_setting(risks: Risks, singles: list[tuple[_Cell, Change]]) -> Exhibit:
-    changed = [pair for pair in singles if pair[1].verdict != "identical"]
-    changed.sort(key=lambda pair: (VERDICTS.index(pair[1].verdict), -abs(pair[1].share)))
-    rows = []
-    for cell, change in changed[:_ROWS]:
-        ends = zip((change.base, change.new), cell.heavy, strict=True)
-        risk = [Entry(HEAVY, np.nan) if heavy else entry(value) for value, heavy in ends]
-        outcome = _outcome(change)
-        outcome[1] = Entry(text.NONE, np.nan) if any(cell.heavy) else outcome[1]
-        rows.append([*key_entries(risks.results, cell.key), Entry(cell.method), *risk, *outcome])
-    keys = [*key_header(risks.results), "Method"]
-    caption = f"The {risks.metric.label} on the paired replicates, the gravest first."
-    caption += f" {len(changed) - _ROWS:,} more are left out." * (len(changed) > _ROWS)
-    header = [*keys, "Baseline", "New", *_OUTCOME]
+def _loss_table(comparison: Comparison) -> Exhibit:
+    base, new = comparison.base, comparison.new
+    changed = [
+        (key, change)
+        for loss in comparison.losses.values()
+        for key, change in loss.by_cell.items()
+        if change.verdict != IDENTICAL
+    ]
+    changed.sort(key=lambda item: (VERDICTS.index(item[1].verdict), -abs(item[1].growth)))
+    rows = [
+        [
+            *key_entries(new.results, new.setting_key(key)),
+            Entry(key.method),
+            Entry(HEAVY, np.nan) if base.is_heavy(key) else entry(change.base),
+            Entry(HEAVY, np.nan) if new.is_heavy(key) else entry(change.new),
+            whole(change.pairs),
+            Entry(text.NONE, np.nan) if _is_heavy(comparison, [key]) else _growth_cell(change),
+            whole(change.newly_failed),
+            _verdict_cell(change.verdict),
+        ]
+        for key, change in changed[:_MAX_ROWS]
+    ]
+    keys = [*key_header(new.results), "Method"]
+    caption = f"The {comparison.metric.label} on the paired replicates, the gravest first."
+    caption += _left_out(len(changed))
+    header = [*keys, "Baseline", "New", *_LOSS_HEADER]
     return Exhibit("settings", "Settings that changed", caption, header, rows, len(keys))
 
 
-def _notes(base: Results, new: Results, cells: list[_Cell]) -> Iterator[str]:
-    shared = {cell[:2] for cell in cells}
-    for results, name in ((base, "the baseline"), (new, "the new study")):
-        if alone := [key for key in _places(results) if key not in shared]:
-            methods = text.listing(list(dict.fromkeys(method for _, method in alone)))
-            settings = text.count(len({setting for setting, _ in alone}), "setting")
-            yield f"Only in {name}, and so not compared: {methods} in {settings}."
-    if base.config.get("seed") != new.config.get("seed"):
-        yield "The seeds differ. With the same seed, a smaller change would show."
+def _changed_rates(comparison: Comparison) -> list[tuple[str, str, str, Change]]:
+    """The setting, method, rate and change. Where several settings changed, their total too."""
+    new, found = comparison.new, []
+    for method, rates in comparison.rates.items():
+        for name, rate in rates.items():
+            changed = {key: x for key, x in rate.by_cell.items() if x.verdict != IDENTICAL}
+            if len(changed) > 1:
+                found.append((f"all {len(rate.by_cell):,}", method, name, rate.overall))
+            for key, change in changed.items():
+                found.append((new.results.name_of(new.setting_key(key)), key.method, name, change))
+    return found
+
+
+def _rate_table(comparison: Comparison) -> Exhibit:
+    changed = _changed_rates(comparison)
+    changed.sort(key=lambda item: VERDICTS.index(item[-1].verdict))
+    rows = [
+        [
+            Entry(setting),
+            Entry(method),
+            Entry(name),
+            entry(change.base, "{:.1%}".format),
+            entry(change.new, "{:.1%}".format),
+            whole(change.pairs),
+            _verdict_cell(change.verdict),
+        ]
+        for setting, method, name, change in changed[:_MAX_ROWS]
+    ]
+    caption = "Shares of the paired replicates, the gravest first." + _left_out(len(changed))
+    header = ["Setting", "Method", "Rate", "Baseline", "New", "Pairs", "Verdict"]
+    return Exhibit("rates", "Rates that changed", caption, header, rows, keys=3)
+
+
+def _left_out(rows: int) -> str:
+    return f" {rows - _MAX_ROWS:,} more are left out." if rows > _MAX_ROWS else ""

@@ -8,6 +8,7 @@ A section is a module that a built-in kind names in `Kind.report`. It may define
 - `figures(subject)`, which yields functions that each draw one `Plot`. They may be called in
   another process. A module that has other parts too imports matplotlib in this function only;
 - `terminal(analysis)`, which yields the `Exhibit`s that end a run, above the section's warnings;
+- `rates(results)`, which yields the `Rate`s that `simstudy compare` guards beside the loss;
 - `COLUMNS`, the further numeric columns of errors.csv that it reads. Absent ones are NaN;
 - `LEADS = True`, to come before the generic sections and not after them;
 - `OMITS`, the generic modules to leave out, such as "simstudy.report.figures.boxes".

@@ -1,7 +1,9 @@
 """`simstudy compare`: its verdicts, how often they are wrong, and the recipe of docs/ci.md."""
 
+import json
 import os
 import re
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -12,9 +14,11 @@ import pytest
 from click.testing import CliRunner
 from markdown_it import MarkdownIt
 from scipy import stats
+from statsmodels.stats.contingency_tables import mcnemar
 
 from simstudy.cli import main
-from simstudy.report.changes import WORSE, Losses, judge
+from simstudy.results.changes import WORSE, LossTest, PairedValues, RateTest, judge
+from simstudy.results.rates import RateRule
 
 
 @pytest.fixture
@@ -119,6 +123,230 @@ def test_what_cannot_be_compared_does_not_pass(compare, invent, spoiled):
         assert result.exit_code == 2 and words in result.output
 
 
+@pytest.mark.parametrize(
+    ("change", "words"),
+    [
+        (lambda x: x.replace({"SD": "renamed"}), "not compared: SD in 4 settings"),
+        (lambda x: x.replace({"B": "renamed"}), "KDE, SD and FD in 2 settings (B, d = 4"),
+        (lambda x: x.query("method != 'FD'"), "not compared: FD in 4 settings"),
+        (lambda x: x.query("method != 'FD' or sample_size > 200"), "FD in 2 settings"),
+    ],
+)
+def test_what_only_the_baseline_has_does_not_pass_and_an_addition_does(
+    compare, invent, change, words
+):
+    base = invent(targets="AB", replicates=3)
+    new = change(base)
+
+    result, added = compare(base, new), compare(base.merge(new), base)
+
+    assert result.exit_code == 2 and words in result.stdout.splitlines()[0]
+    assert added.exit_code == 0 and "Only in the new study" in added.stdout
+
+
+@pytest.mark.parametrize("where", ["method == 'SD'", "method == 'SD' and sample_size == 200"])
+def test_a_method_without_results_in_both_does_not_pass(compare, invent, spoiled, where):
+    sound = invent(replicates=3)
+    failing, unfinished = (spoiled(sound, sound.eval(where), x) for x in ("failed", "missing"))
+
+    for base, new in [(failing, failing), (failing, scaled(failing, 0.9)), (unfinished, sound)]:
+        result = compare(base, new)
+        assert (result.exit_code, verdicts(result)["SD"]) == (2, "cannot be judged")
+    assert compare(failing, sound).exit_code == 0
+    assert compare(sound[~sound.eval(where)], failing).exit_code == 0
+
+
+SCENARIO = """
+import numpy as np
+from scipy.special import ndtr
+
+class Normal:
+    def __init__(self, names=("zero", "half")):
+        self.estimands = {name: {"zero": 0.0, "half": 0.5}[name] for name in names}
+
+    def sample(self, n, rng):
+        return {"zero": rng.normal(0, 1, n), "half": rng.normal(0.5, 1, n)}
+
+def wald(data, rng, se=1, zero_z=1, half_z=1, without="", share=1, names=("zero", "half")):
+    if data["zero"][1] > 2:
+        raise ValueError("now and then")
+    found = {}
+    for name in names:
+        x, error = data[name], len(data[name]) ** -0.5
+        z = {"zero": zero_z, "half": half_z}[name] * x.mean() / error
+        found[name] = {"estimate": x.mean(), "se": se * error, "p_value": 2 * ndtr(-abs(z))}
+    if abs(data["zero"][0]) < 5 * share:
+        found.pop(without, None)
+        for fields in found.values():
+            fields.pop(without, None)
+    return found
+"""
+VARIANTS = {
+    "right": {},
+    "narrow": {"se": 0.01},
+    "wide": {"se": 100},
+    "liberal": {"zero_z": 3},
+    "conservative": {"zero_z": 0.1},
+    "powerful": {"half_z": 3},
+    "no-se": {"without": "se"},
+    "fewer-se": {"without": "se", "share": 0.02},
+    "no-p": {"without": "p_value"},
+    "no-half": {"without": "half"},
+    "fewer-half": {"without": "half", "share": 0.02},
+}
+
+
+@pytest.fixture(scope="module")
+def variants(tmp_path_factory):
+    """A real study of all variants of one method."""
+    folder = tmp_path_factory.mktemp("variants")
+    (folder / "variants.py").write_text(SCENARIO)
+    method = {"name": f"{folder}/variants.py:wald"}
+    config = {
+        "scenarios": f"{folder}/variants.py:Normal",
+        "sample_sizes": 10,
+        "methods": [method | {"label": label} | options for label, options in VARIANTS.items()],
+        "replicates": 300,
+    }
+    (folder / "study.yaml").write_text(json.dumps(config))
+    CliRunner().invoke(
+        main, ["run", f"{folder}/study.yaml", f"-o{folder}/out", "-j1", "--no-report"]
+    )
+    return folder / "out"
+
+
+@pytest.fixture
+def compare_variants(variants, tmp_path):
+    """Compare baseline folders of two variants, as two versions of the method `wald`."""
+
+    def run(base, new, base_estimands=("zero", "half")):
+        for side, label, estimands in (("a", base, base_estimands), ("b", new, ("zero", "half"))):
+            (tmp_path / side).mkdir(exist_ok=True)
+            shutil.copy(variants / "study.json", tmp_path / side)
+            for name in ("errors.csv", "summary.csv"):
+                table = pd.read_csv(variants / name)
+                table = table[(table["method"] == label) & table["estimand"].isin(estimands)]
+                table.assign(method="wald").to_csv(tmp_path / side / name, index=False)
+        return CliRunner().invoke(main, ["compare", str(tmp_path / "a"), str(tmp_path / "b")])
+
+    return run
+
+
+@pytest.mark.parametrize(
+    ("base", "new", "headline"),
+    [
+        ("right", "narrow", "Worse: wald: zero (coverage) and wald: half (coverage)."),
+        ("right", "wide", "wald: half (coverage)."),
+        ("right", "liberal", "Worse: wald: zero (type I error)."),
+        ("right", "no-se", "Now failing: wald: zero (fits with an interval)"),
+        ("right", "fewer-se", "Now failing: wald: zero (fits with an interval)"),
+        ("right", "no-p", "Now failing: wald: zero (fits with a p-value) and wald: half"),
+        ("right", "no-half", "Now failing: wald: half."),
+        ("right", "fewer-half", "Now failing: wald: half."),
+    ],
+)
+def test_worse_intervals_tests_and_answers_fail_and_their_repair_passes(
+    compare_variants, base, new, headline
+):
+    worse, repaired = compare_variants(base, new), compare_variants(new, base)
+
+    assert worse.exit_code == 1 and headline in worse.stdout.splitlines()[0]
+    assert repaired.exit_code == 0
+
+
+@pytest.mark.parametrize(
+    ("base", "new", "found"),
+    [
+        ("right", "right", {"wald: zero": "identical", "wald: half": "identical"}),
+        ("no-half", "no-half", {"wald: zero": "identical"}),
+        ("right", "powerful", {"wald: zero": "identical", "wald: half": "changed, not tested"}),
+        ("right", "conservative", {"wald: zero": "no clear change", "wald: half": "identical"}),
+        ("narrow", "wide", {"wald: zero": "better", "wald: half": "better"}),
+    ],
+)
+def test_changes_that_are_no_fault_pass(compare_variants, base, new, found):
+    result = compare_variants(base, new)
+
+    assert (result.exit_code, verdicts(result)) == (0, found)
+
+
+def test_the_rates_shown_are_those_of_the_performance_table(compare_variants, variants):
+    table = pd.read_csv(variants / "performance.csv").query("estimand == 'zero'")
+    value = table.set_index(["measure", "method"])["value"]
+
+    for new, measure, name in [
+        ("narrow", "coverage", "coverage"),
+        ("liberal", "rejection", "type I error"),
+    ]:
+        shown = f"| {name} | {value[measure, 'right']:.1%} | {value[measure, new]:.1%} |"
+        assert shown in compare_variants("right", new).stdout
+
+
+def test_a_second_estimand_may_be_added(compare_variants):
+    result = compare_variants("right", "right", base_estimands=["zero"])
+
+    assert (result.exit_code, verdicts(result)) == (0, {"wald: zero": "identical"})
+
+
+def rate_verdict(settings, rule=RateRule.NEAR_NOMINAL, nominal=0.95, tolerance=0.05):
+    test = RateTest([PairedValues(*pair) for pair in settings], rule, nominal)
+    return judge({"A": test}, tolerance)["A"].overall.verdict
+
+
+def test_a_rate_above_nominal_gets_mcnemars_test_and_the_binomial_test():
+    agreed = []
+    for rng in map(np.random.default_rng, range(150)):
+        base, new = rng.random((2, 60)) < rng.uniform(0.05, 0.3, (2, 1))
+        if new.sum() > base.sum() >= 3:
+            paired = mcnemar(pd.crosstab(base, new)).pvalue / 2
+            nominal = stats.binomtest(new.sum(), 60, 0.05, "greater").pvalue
+            verdict = rate_verdict([(base, new)], RateRule.AT_MOST_NOMINAL, 0.05, tolerance=0)
+            assert (verdict == WORSE) == (max(paired, nominal) < 0.04)
+            agreed.append(verdict)
+    assert set(agreed) == {WORSE, "perhaps worse"}
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "least", "most"),
+    [
+        ([0.95] * 4, [0.95] * 4, 0, 0.04),
+        ([0.7] * 4, [0.7] * 4, 0, 0.04),
+        ([1, 1, 1, 0.7], [0.95, 0.95, 0.95, 0.7], 0, 0.04),
+        ([0.95] * 8, [0.9] * 8, 0.9, 1),
+        ([0.95] * 8, [1] * 8, 1, 1),
+    ],
+)
+def test_coverage_seldom_raises_an_alarm_unless_it_left_nominal(before, after, least, most):
+    uniforms = np.random.default_rng(0).random((100, len(before), 2, 200))
+    studies = uniforms < np.transpose([before, after])[..., None]
+
+    assert least <= np.mean([rate_verdict(study) == WORSE for study in studies]) <= most
+
+
+def test_the_tolerance_applies_to_the_share_of_misses():
+    base, new = np.arange(10_000) >= [[1000], [1300]]
+
+    assert [rate_verdict([(base, new)], tolerance=x) for x in (0.1, 0.4)] == [
+        WORSE,
+        "no clear change",
+    ]
+
+
+@pytest.mark.parametrize("replicates", range(1, 12))
+def test_coverage_that_is_lost_altogether_never_passes(replicates):
+    covers = np.ones(replicates, bool)
+
+    assert rate_verdict([(covers, ~covers)]) in (WORSE, "cannot be judged")
+
+
+def test_rows_kept_in_the_new_study_are_noted(compare, invent):
+    base = invent(replicates=2)
+
+    result = compare(base, base, kept=[{"method": "SD"}])
+
+    assert "rows of SD that were kept with --keep" in result.stdout
+
+
 def test_labels_stay_text_and_unshared_methods_are_named(compare, invent, awkward_labels):
     base = invent(dict.fromkeys(awkward_labels, (1, 0)), replicates=2)
 
@@ -128,7 +356,7 @@ def test_labels_stay_text_and_unshared_methods_are_named(compare, invent, awkwar
     assert set(re.findall(r"<(\w+)", page)) <= {
         *("p", "strong", "table", "thead", "tbody", "tr", "th", "td")
     }
-    assert "Only in the baseline, and so not compared: NA in 2 settings." in page
+    assert "Only in the baseline, and so not compared: NA in 2 settings" in page
 
 
 def test_one_setting_of_signed_losses_gets_the_paired_t_test():
@@ -136,7 +364,7 @@ def test_one_setting_of_signed_losses_gets_the_paired_t_test():
         base, new = rng.normal([[-1], [-0.7]], 0.4, (2, 10))
         test = stats.ttest_1samp(new - base, 0.05 * abs(base.mean()), alternative="greater")
 
-        (change, _) = judge({"A": [Losses(base, new)]}, 1, 0.05)["A"]
+        (change, _) = judge({"A": LossTest([PairedValues(base, new)])}, 0.05)["A"]
 
         assert (change.verdict == WORSE) == (test.pvalue < 0.04)
 
@@ -145,7 +373,9 @@ def test_one_setting_of_signed_losses_gets_the_paired_t_test():
 def test_equal_methods_seldom_raise_an_alarm_and_a_fifth_more_does(factor, least, most):
     studies = np.random.default_rng(0).lognormal(0, 0.2, (100, 4, 2, 20))
 
-    found = [judge({"A": [Losses(a, factor * b) for a, b in x]}, 1, 0.05)["A"][0] for x in studies]
+    tests = [LossTest([PairedValues(a, factor * b) for a, b in study]) for study in studies]
+
+    found = [judge({"A": test}, 0.05)["A"].overall for test in tests]
 
     assert least <= np.mean([change.verdict == WORSE for change in found]) <= most
 

@@ -5,7 +5,9 @@ from typing import TYPE_CHECKING
 
 from simstudy.report.section import Exhibit, Finding
 from simstudy.results.analysis import Analysis
-from simstudy.scenarios.report import exhibits, verdicts
+from simstudy.results.rates import Rate
+from simstudy.results.reading import Results
+from simstudy.scenarios.report import exhibits, guarded_rates, verdicts
 from simstudy.scenarios.report.performance import Performance
 
 if TYPE_CHECKING:
@@ -19,6 +21,10 @@ OMITS = ("simstudy.report.figures.boxes", "simstudy.report.figures.convergence")
 
 def findings(analysis: Analysis) -> Iterator[Finding]:
     return verdicts.findings(Performance.of(analysis))
+
+
+def rates(results: Results) -> Iterator[Rate]:
+    return guarded_rates.rates(results)
 
 
 def terminal(analysis: Analysis) -> Iterator[Exhibit]:
