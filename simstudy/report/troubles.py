@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 import pandas as pd
 
+from simstudy.columns import LOSS, SETTING
 from simstudy.report import text
 from simstudy.report.section import Entry, Exhibit, Finding
 from simstudy.report.tables import key_entries, key_header, whole
@@ -18,6 +19,8 @@ _MESSAGES = 300
 def findings(analysis: Analysis) -> Iterator[Finding]:
     results = analysis.results
     yield from _fits(results)
+    yield from _kept_fits(results)
+    yield from _not_reproducible(results)
     yield from _heavy_tails(analysis)
     if imprecise := results.study["imprecise"]:
         names = [
@@ -65,6 +68,42 @@ def _fits(results: Results) -> Iterator[Finding]:
         yield Finding(f"{text.sentence(share)} gave a warning.", detail, warning=True)
 
 
+def _kept_fits(results: Results) -> Iterator[Finding]:
+    kept = results.study["kept"]
+    if not kept:
+        return
+    fits = sum(entry["fits"] for entry in kept)
+    methods = list(dict.fromkeys(entry["method"] for entry in kept))
+    settings = {tuple(entry[column] for column in SETTING) for entry in kept}
+    changes = list(dict.fromkeys(change for entry in kept for change in entry["changes"]))
+    claim = (
+        f"{text.count(fits, 'fit')} of {text.listing(methods)} in "
+        f"{text.count(len(settings), 'setting')} {'was' if fits == 1 else 'were'} kept with "
+        "--keep, and not made again"
+    )
+    if changes:
+        claim += f" after these changes: {text.listing(changes, 4, separator=';')}"
+    detail = "A fresh run may give other numbers. The table of kept fits lists them all."
+    yield Finding(f"{claim}.", detail, warning=True)
+
+
+def _not_reproducible(results: Results) -> Iterator[Finding]:
+    methods_by_columns: dict[tuple[str, ...], list[str]] = {}
+    for entry in results.study["not_reproducible"]:
+        methods_by_columns.setdefault(tuple(entry["columns"]), []).append(entry["method"])
+    for columns, methods in methods_by_columns.items():
+        subject = f"{text.listing(methods, len(methods))} {'is' if len(methods) == 1 else 'are'}"
+        names = text.listing(columns, len(columns))
+        if LOSS in columns:
+            claim = f"{subject} not reproducible."
+            consequence = "A fresh run or a replay will give other results."
+        else:
+            claim = f"{subject} not reproducible in {names} only."
+            consequence = f"The other columns were the same, the {results.loss.label} among them."
+        detail = f"Two fits to the same sample, with the same random stream, differed in {names}."
+        yield Finding(claim, f"{detail} {consequence}", warning=True)
+
+
 def _heavy_tails(analysis: Analysis) -> Iterator[Finding]:
     results = analysis.results
     metrics = [Risks(results, metric) for metric in results.metrics.values()]
@@ -105,6 +144,29 @@ def tables(analysis: Analysis) -> Iterator[Exhibit]:
     errors = results.errors
     yield _messages(results, errors["status"] == "failed", "message", "failures", "Failed fits")
     yield _messages(results, errors["warnings"].notna(), "warnings", "warnings", "Warnings")
+    yield _kept_table(results)
+
+
+def _kept_table(results: Results) -> Exhibit:
+    rows = []
+    for entry in results.study["kept"]:
+        ranges = [
+            f"{start} to {stop - 1}" if stop - start > 1 else str(start)
+            for start, stop in entry["replicates"]
+        ]
+        rows.append(
+            [
+                *key_entries(results, [entry[column] for column in SETTING]),
+                Entry(entry["method"]),
+                whole(entry["fits"]),
+                Entry(", ".join(ranges)),
+                Entry("; ".join(entry["changes"]) or text.NONE),
+            ]
+        )
+    keys = [*key_header(results), "Method"]
+    header = [*keys, "Fits", "Replicates", "Changes"]
+    caption = "These were kept with --keep, on the user's word that the changes do not matter."
+    return Exhibit("kept", "Kept fits", caption, header, rows, len(keys))
 
 
 def _messages(results: Results, marks: pd.Series, column: str, name: str, title: str) -> Exhibit:

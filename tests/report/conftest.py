@@ -173,6 +173,13 @@ def awkward(tmp_path_factory, awkward_labels):
     errors = invent_errors(methods, awkward_labels[:2], (4,), sizes, 3, {"../up": 2})
     failed = (errors["method"] == "NA") & (errors["replicate"] == 0)
     errors = spoil(errors, failed, message="\n".join(awkward_labels * 3))
-    folder = save_study(tmp_path_factory.mktemp("awkward") / "study", errors)
+    setting = {"target": awkward_labels[0], "dimension": 4, "sample_size": 100}
+    kept = {"method": "NA", "fits": 2, "replicates": [[1, 3]], "changes": awkward_labels}
+    folder = save_study(
+        tmp_path_factory.mktemp("awkward") / "study",
+        errors,
+        kept=[setting | kept],
+        not_reproducible=[{"method": awkward_labels[4], "columns": awkward_labels[:1]}],
+    )
     write(folder)
     return folder

@@ -108,7 +108,9 @@ def test_findings_come_first_and_labels_stay_text(browser, awkward, awkward_labe
 
     assert texts("h2") == ["Findings", "Figures", "Tables", "Statistics", "Settings", "Provenance"]
     assert texts("#table-risks th")[3:-2] == awkward_labels
-    assert texts(".findings b")[1].startswith("<b>a_b&50%$x has the lowest mean squared error")
+    assert texts("#table-kept td")[-1] == "; ".join(awkward_labels)
+    assert texts(".findings b")[2].startswith("</script><img src=x> is not reproducible in <b>a")
+    assert texts(".findings b")[3].startswith("<b>a_b&50%$x has the lowest mean squared error")
     links = browser.value(
         "[...document.querySelectorAll('.files a')].map(a => a.getAttribute('href'))"
     )

@@ -1,5 +1,7 @@
 """The findings and tables of small studies whose answers can be worked out by hand."""
 
+import re
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -304,6 +306,59 @@ def test_a_users_kind_has_its_parts_as_targets_and_no_lone_dimension(study, inve
     assert "1 of 6 fits failed." in prose(analysis)
     assert "2 of 6 fits gave a warning. By method: 2 of 3 for 2.0." in prose(analysis)
     assert table(analysis, "warnings")[0]["Message"].text == "slow"
+
+
+def test_kept_rows_are_summed_up_in_a_warning_and_listed_in_a_table(study, invent, tmp_path):
+    cell = {"target": "NBm", "dimension": 4, "sample_size": 200, "method": "KDE"}
+    kept = [
+        cell | {"fits": 3, "replicates": [[0, 2], [3, 4]], "changes": ["mine.py", "numpy 1 to 2"]},
+        cell | {"method": "FD", "fits": 4, "replicates": [[0, 4]], "changes": ["mine.py"]},
+        cell | {"sample_size": 1000, "fits": 1, "replicates": [[2, 3]], "changes": []},
+    ]
+
+    analysis = study(invent(replicates=4), kept=kept)
+
+    first = all_findings(analysis)[0]
+    assert first.warning and first.claim == (
+        "8 fits of KDE and FD in 2 settings were kept with --keep, and not made again after these "
+        "changes: mine.py and numpy 1 to 2."
+    )
+    assert first.claim in " ".join(terminal_table(tmp_path).split())
+    assert [[cell.text for cell in row.values()][2:] for row in table(analysis, "kept")] == [
+        ["200", "KDE", "3", "0 to 1, 3", "mine.py; numpy 1 to 2"],
+        ["200", "FD", "4", "0 to 3", "mine.py"],
+        ["1000", "KDE", "1", "2", text.NONE],
+    ]
+
+
+def test_a_method_that_is_not_reproducible_is_named_with_its_columns(study, invent, tmp_path):
+    columns = {"KDE": ["test_error", "x"], "SD": ["seconds"], "FD": ["test_error", "x"]}
+    entries = [{"method": method, "columns": names} for method, names in columns.items()]
+
+    loss, timing = all_findings(study(invent(), not_reproducible=entries))[:2]
+
+    assert loss.claim == "KDE and FD are not reproducible." and "test_error and x" in loss.detail
+    assert timing.claim == "SD is not reproducible in seconds only."
+    assert loss.warning and timing.warning
+    assert terminal_table(tmp_path).endswith(f"{loss.claim}\n{timing.claim}")
+
+
+@pytest.mark.parametrize("spelling", [str.upper, str.capitalize])
+def test_booleans_are_read_in_either_spelling_and_with_gaps(tmp_path, save, invent, spelling):
+    errors = invent(replicates=2, networks={"FD": 9})
+    save(tmp_path, errors, heavy="method == 'SD'", facts=False)
+    summary = pd.read_csv(tmp_path / "summary.csv")
+    summary["heavy_tail"] = summary["heavy_tail"].astype(object).where(summary.index > 0)
+    summary.to_csv(tmp_path / "summary.csv", index=False)
+    for path in tmp_path.glob("*.csv"):
+        path.write_text(re.sub("True|False", lambda x: spelling(x[0]), path.read_text()))
+
+    analysis = Analysis(Results(tmp_path))
+
+    read = analysis.results.errors
+    assert read["selected"].tolist() == errors["selected"].tolist()
+    assert np.array_equal(read["collapsed"], errors["collapsed"].astype(float), equal_nan=True)
+    assert analysis.risks.heavy.tolist() == [[False, True, False]] * 2
 
 
 def test_settings_may_differ_in_their_replicates(study, monkeypatch):

@@ -182,6 +182,10 @@ def test_awkward_labels_stay_text_in_markdown(awkward, awkward_labels):
     titles = re.findall("<th [^>]*>([^<]*)</th>", page)
 
     assert [html.unescape(title) for title in titles[3:-2]] == awkward_labels
+    kept = MarkdownIt().enable("table").render((awkward / "tables/kept.md").read_text("utf-8"))
+    assert html.unescape(re.findall("<td [^>]*>([^<]*)</td>", kept)[-1]) == "; ".join(
+        awkward_labels
+    )
 
 
 @needs("pdftotext")
