@@ -24,7 +24,8 @@ reference_option = click.option(
 
 
 @contextmanager
-def _as_input() -> Iterator[None]:
+def _as_input_error() -> Iterator[None]:
+    """A folder that cannot be read is a mistake of the user's, and gets no traceback."""
     try:
         yield
     except (FileNotFoundError, ValueError) as error:
@@ -51,25 +52,29 @@ def plot(folder: Path, x: str, metric: str | None, panels: str | None, output: P
             f"{output} exists, and is not a plot as simstudy left it; it is left as it is, so "
             "delete it or choose another --output"
         )
-    from simstudy.report.figures import cuts, sheet
-    from simstudy.report.figures.subject import Subject
+    from simstudy.report.figures import line_plots, rendering
+    from simstudy.report.figures.context import FigureContext
     from simstudy.results.analysis import Analysis
     from simstudy.results.reading import Results
 
-    with _as_input():
+    with _as_input_error():
         analysis = Analysis(Results(folder), metric)
-    figure = sheet.draw(lambda: cuts.chosen(Subject(analysis, 0), x, panels))
+    context = FigureContext(analysis, limit=0)
+    figure = rendering.draw(lambda: line_plots.custom_figure(context, x, panels))
     output.parent.mkdir(parents=True, exist_ok=True)
-    files.write_atomically(output, files.signed(getattr(figure, output.suffix.lower()[1:])))
+    content = figure.pdf if output.suffix.lower() == ".pdf" else figure.png
+    files.write_atomically(output, files.signed(content))
     click.echo(f"Wrote {output}. {figure.caption}", err=True)
 
 
 def _tolerance(_context: click.Context, _option: click.Parameter, value: str) -> float:
+    is_percent = value.endswith("%")
     try:
-        share = float(value.removesuffix("%")) / (100 if value.endswith("%") else 1)
+        share = float(value.removesuffix("%")) / (100 if is_percent else 1)
     except ValueError:
         share = math.nan
-    if not 0 <= share < (math.inf if value.endswith("%") else 1):
+    # A plain 5 is more likely meant as 5% than as 500%.
+    if not 0 <= share < (math.inf if is_percent else 1):
         raise click.BadParameter(
             "give a share below 1, such as 0.05, or a percentage, such as 150%"
         )
@@ -85,7 +90,7 @@ def _tolerance(_context: click.Context, _option: click.Parameter, value: str) ->
     show_default=True,
     callback=_tolerance,
     metavar="SHARE",
-    help="By how much a risk may get worse.",
+    help="By how much a risk or an error rate may get worse.",
 )
 @metric_option
 def compare(base: Path, new: Path, tolerance: float, metric: str | None) -> None:
@@ -96,7 +101,7 @@ def compare(base: Path, new: Path, tolerance: float, metric: str | None) -> None
     """
     from simstudy.report import compare
 
-    with _as_input():
+    with _as_input_error():
         words, status = compare.compare(base, new, tolerance, metric)
     click.echo(words, nl=False)
     sys.exit(status)

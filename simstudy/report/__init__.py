@@ -45,15 +45,16 @@ def write(
 
         analysis = Analysis(Results(folder), metric, reference)
         contents = document.files_of(analysis, figure_limit, crew)
-    if aside := files.replace(folder, source, contents, terminal.digest(analysis)):
+    if aside := files.replace(folder, source, contents, terminal.render(analysis)):
         say = warn or partial(print, file=sys.stderr)
         say(f"Files of the report had been edited; they are now in {aside}.")
 
 
 def _helpers(folder: Path, jobs: int | None) -> int:
-    """One for every three pairs of target and dimension: for fewer, its start takes too long.
+    """How many further processes should draw figures.
 
-    Each holds a copy of the rows, so a very long table gets none.
+    One repays its start-up for every three pairs of target and dimension. Each holds a copy of
+    errors.csv, so a very long table gets none.
     """
     try:
         targets = json.loads((folder / "study.json").read_bytes())["config"]["targets"]
@@ -77,8 +78,8 @@ def terminal_table(
     record = files.read_record(folder)
     if record.source == files.fingerprint(folder, (metric, reference, _FIGURE_LIMIT)):
         return record.terminal
-    from simstudy.report.terminal import digest
+    from simstudy.report import terminal
     from simstudy.results.analysis import Analysis
     from simstudy.results.reading import Results
 
-    return digest(Analysis(Results(folder), metric, reference))
+    return terminal.render(Analysis(Results(folder), metric, reference))

@@ -6,8 +6,16 @@ from pathlib import Path
 import numpy as np
 
 from simstudy.report import markdown, text
-from simstudy.report.section import Entry, Exhibit
-from simstudy.report.tables import HEAVY, entry, key_entries, key_header, whole
+from simstudy.report.labels import setting_name
+from simstudy.report.table import (
+    HEAVY_TAIL,
+    Table,
+    TableCell,
+    integer_cell,
+    number_cell,
+    setting_cells,
+    setting_header,
+)
 from simstudy.results.changes import FAILS, IDENTICAL, UNJUDGED, VERDICTS, WORSE, Change, gravest
 from simstudy.results.comparison import CellKey, ComparedFolder, Comparison
 from simstudy.results.reading import Results
@@ -55,7 +63,7 @@ def _gaps(comparison: Comparison) -> Iterator[str]:
         cells = _describe(comparison.base, comparison.only_in_base)
         yield f"Only in the baseline, and so not compared: {cells}."
         yield "If that is intended, make the baseline again."
-    unpaired, unsure = [], []
+    unpaired, unjudged_rates = [], []
     for method, loss in comparison.losses.items():
         unjudged = {key: x for key, x in loss.by_cell.items() if x.verdict == UNJUDGED}
         without_pairs = [key for key, change in unjudged.items() if not change.pairs]
@@ -64,14 +72,14 @@ def _gaps(comparison: Comparison) -> Iterator[str]:
             yield f"One replicate cannot tell the loss of {method} from chance; run two or more."
         for name, rate in comparison.rates[method].items():
             if rate.overall.verdict == UNJUDGED:
-                unsure.append(f"the {name} of {method}")
+                unjudged_rates.append(f"the {name} of {method}")
     if unpaired:
         yield (
             f"No replicate has a finite {comparison.metric.label} in both folders for "
             f"{_describe(comparison.new, unpaired)}."
         )
-    if unsure:
-        yield f"There are too few replicates to judge {text.listing(unsure)}; run more."
+    if unjudged_rates:
+        yield f"There are too few replicates to judge {text.listing(unjudged_rates)}; run more."
 
 
 def _notes(comparison: Comparison) -> Iterator[str]:
@@ -80,45 +88,45 @@ def _notes(comparison: Comparison) -> Iterator[str]:
         cells = _describe(comparison.new, comparison.only_in_new)
         yield f"Only in the new study, and so not compared: {cells}."
     if new.study["kept"]:
-        methods = text.listing(list(dict.fromkeys(kept["method"] for kept in new.study["kept"])))
+        methods = text.listing(text.distinct(kept["method"] for kept in new.study["kept"]))
         yield f"The new study has rows of {methods} that were kept with --keep, not fitted again."
     if base.config.get("seed") != new.config.get("seed"):
         yield "The seeds differ. With the same seed, a smaller change would show."
 
 
 def _describe(folder: ComparedFolder, keys: Sequence[CellKey]) -> str:
-    methods = list(dict.fromkeys(key.method for key in keys))
-    settings = list(dict.fromkeys(map(folder.setting_key, keys)))
-    names = text.listing([folder.results.name_of(key) for key in settings], 3, separator=";")
+    methods = text.distinct(key.method for key in keys)
+    settings = text.distinct(map(folder.setting_key, keys))
+    names = text.listing([setting_name(folder.results, key) for key in settings], 3, separator=";")
     return f"{text.listing(methods)} in {text.count(len(settings), 'setting')} ({names})"
 
 
-def _verdict_cell(verdict: str) -> Entry:
-    return Entry(verdict, bold=verdict in (FAILS, WORSE, UNJUDGED))
+def _verdict_cell(verdict: str) -> TableCell:
+    return TableCell(verdict, bold=verdict in (FAILS, WORSE, UNJUDGED))
 
 
-def _growth_cell(change: Change) -> Entry:
+def _growth_cell(change: Change) -> TableCell:
     if not np.isfinite(change.growth):
-        return Entry(text.NONE, change.growth)
+        return TableCell(text.NONE, change.growth)
     error = f" ({change.growth_se:.1%})" if change.growth_se > 0 else ""
-    return Entry(f"{change.growth:+z.1%}{error}", change.growth)
+    return TableCell(f"{change.growth:+z.1%}{error}", change.growth)
 
 
 def _is_heavy(comparison: Comparison, keys: Iterable[CellKey]) -> bool:
     return any(comparison.base.is_heavy(key) or comparison.new.is_heavy(key) for key in keys)
 
 
-def _method_table(comparison: Comparison) -> Exhibit:
+def _method_table(comparison: Comparison) -> Table:
     rows = []
     for method, loss in comparison.losses.items():
         change, growth = loss.overall, _growth_cell(loss.overall)
         if change.verdict != IDENTICAL and _is_heavy(comparison, loss.by_cell):
-            growth = Entry(HEAVY, np.nan)
+            growth = TableCell(HEAVY_TAIL, np.nan)
         measures = [loss, *comparison.rates[method].values()]
         verdict = gravest(measure.overall.verdict for measure in measures)
-        counts = whole(len(loss.by_cell)), whole(change.pairs)
-        failed = whole(change.newly_failed)
-        rows.append([Entry(method), *counts, growth, failed, _verdict_cell(verdict)])
+        counts = integer_cell(len(loss.by_cell)), integer_cell(change.pairs)
+        failed = integer_cell(change.newly_failed)
+        rows.append([TableCell(method), *counts, growth, failed, _verdict_cell(verdict)])
     caption = (
         "Its change from the baseline over all settings, with the standard error in parentheses. "
         f"The tolerance is {100 * comparison.tolerance:g}%."
@@ -126,10 +134,12 @@ def _method_table(comparison: Comparison) -> Exhibit:
     if _changed_rates(comparison):
         caption += " The verdict takes in the rates below."
     header = ["Method", "Settings", *_LOSS_HEADER]
-    return Exhibit("methods", text.sentence(comparison.metric.label), caption, header, rows, keys=1)
+    return Table(
+        "methods", text.sentence(comparison.metric.label), caption, header, rows, key_columns=1
+    )
 
 
-def _loss_table(comparison: Comparison) -> Exhibit:
+def _loss_table(comparison: Comparison) -> Table:
     base, new = comparison.base, comparison.new
     changed = [
         (key, change)
@@ -140,22 +150,22 @@ def _loss_table(comparison: Comparison) -> Exhibit:
     changed.sort(key=lambda item: (VERDICTS.index(item[1].verdict), -abs(item[1].growth)))
     rows = [
         [
-            *key_entries(new.results, new.setting_key(key)),
-            Entry(key.method),
-            Entry(HEAVY, np.nan) if base.is_heavy(key) else entry(change.base),
-            Entry(HEAVY, np.nan) if new.is_heavy(key) else entry(change.new),
-            whole(change.pairs),
-            Entry(text.NONE, np.nan) if _is_heavy(comparison, [key]) else _growth_cell(change),
-            whole(change.newly_failed),
+            *setting_cells(new.results, new.setting_key(key)),
+            TableCell(key.method),
+            TableCell(HEAVY_TAIL, np.nan) if base.is_heavy(key) else number_cell(change.base),
+            TableCell(HEAVY_TAIL, np.nan) if new.is_heavy(key) else number_cell(change.new),
+            integer_cell(change.pairs),
+            TableCell(text.NONE, np.nan) if _is_heavy(comparison, [key]) else _growth_cell(change),
+            integer_cell(change.newly_failed),
             _verdict_cell(change.verdict),
         ]
         for key, change in changed[:_MAX_ROWS]
     ]
-    keys = [*key_header(new.results), "Method"]
+    keys = [*setting_header(new.results), "Method"]
     caption = f"The {comparison.metric.label} on the paired replicates, the gravest first."
     caption += _left_out(len(changed))
     header = [*keys, "Baseline", "New", *_LOSS_HEADER]
-    return Exhibit("settings", "Settings that changed", caption, header, rows, len(keys))
+    return Table("settings", "Settings that changed", caption, header, rows, len(keys))
 
 
 def _changed_rates(comparison: Comparison) -> list[tuple[str, str, str, Change]]:
@@ -167,28 +177,30 @@ def _changed_rates(comparison: Comparison) -> list[tuple[str, str, str, Change]]
             if len(changed) > 1:
                 found.append((f"all {len(rate.by_cell):,}", method, name, rate.overall))
             for key, change in changed.items():
-                found.append((new.results.name_of(new.setting_key(key)), key.method, name, change))
+                found.append(
+                    (setting_name(new.results, new.setting_key(key)), key.method, name, change)
+                )
     return found
 
 
-def _rate_table(comparison: Comparison) -> Exhibit:
+def _rate_table(comparison: Comparison) -> Table:
     changed = _changed_rates(comparison)
     changed.sort(key=lambda item: VERDICTS.index(item[-1].verdict))
     rows = [
         [
-            Entry(setting),
-            Entry(method),
-            Entry(name),
-            entry(change.base, "{:.1%}".format),
-            entry(change.new, "{:.1%}".format),
-            whole(change.pairs),
+            TableCell(setting),
+            TableCell(method),
+            TableCell(name),
+            number_cell(change.base, "{:.1%}".format),
+            number_cell(change.new, "{:.1%}".format),
+            integer_cell(change.pairs),
             _verdict_cell(change.verdict),
         ]
         for setting, method, name, change in changed[:_MAX_ROWS]
     ]
     caption = "Shares of the paired replicates, the gravest first." + _left_out(len(changed))
     header = ["Setting", "Method", "Rate", "Baseline", "New", "Pairs", "Verdict"]
-    return Exhibit("rates", "Rates that changed", caption, header, rows, keys=3)
+    return Table("rates", "Rates that changed", caption, header, rows, key_columns=3)
 
 
 def _left_out(rows: int) -> str:

@@ -16,7 +16,7 @@ from threading import Thread, current_thread
 from typing import TYPE_CHECKING, Self
 
 if TYPE_CHECKING:
-    from simstudy.report.figures.sheet import Drawing, Plot
+    from simstudy.report.figures.rendering import Drawing, RenderedFigure
 
 
 class Crew:
@@ -33,7 +33,7 @@ class Crew:
         self._threads: list[Thread] = []
         self._drawings: Sequence[Drawing] = ()
         self._left: deque[int] = deque()
-        self._plots: dict[int, Plot] = {}
+        self._plots: dict[int, RenderedFigure] = {}
         self._busy: set[Thread] = set()
 
     def __enter__(self) -> Self:
@@ -73,9 +73,9 @@ class Crew:
                 helper.stdin.flush()
                 self._plots[index] = pickle.load(helper.stdout)
 
-    def finish(self) -> "list[Plot]":
+    def finish(self) -> "list[RenderedFigure]":
         """Join in. A figure that a helper failed at is drawn here, where its error shows."""
-        from simstudy.report.figures.sheet import draw
+        from simstudy.report.figures.rendering import draw
 
         while True:
             try:
@@ -91,7 +91,7 @@ class Crew:
 def _serve() -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     requests, replies, sys.stdout = sys.stdin.buffer, sys.stdout.buffer, sys.stderr
-    from simstudy.report.figures.sheet import draw
+    from simstudy.report.figures.rendering import draw
 
     drawings, reply = pickle.load(requests), None
     while True:

@@ -1,40 +1,35 @@
-"""Everything that a report consists of, as the contents of its files."""
+"""Assembles a report: all of its files, as bytes."""
 
-from simstudy.report import figures, latex, markdown, page, tables, troubles
+from simstudy.report import figures, latex, markdown, page, risk_tables, warnings
 from simstudy.report.crew import Crew
-from simstudy.report.section import Exhibit, gather
+from simstudy.report.csv_tables import csv_files
+from simstudy.report.section import collect
+from simstudy.report.table import Table
 from simstudy.results.analysis import Analysis
 
 
-def exhibits(analysis: Analysis) -> list[Exhibit]:
-    found = gather("tables", [tables, troubles], analysis.results.sections, analysis)
-    return [exhibit for exhibit in found if exhibit.rows]
+def all_tables(analysis: Analysis) -> list[Table]:
+    tables = collect("tables", [risk_tables, warnings], analysis.results.sections, analysis)
+    return [table for table in tables if table.rows]
 
 
 def files_of(analysis: Analysis, figure_limit: int, crew: Crew) -> dict[str, bytes]:
     """Map each path within the output folder to its content."""
     drawings, omissions = figures.plan(analysis, figure_limit)
     crew.start(drawings)
-    shown = exhibits(analysis)
-    texts = {"tables/all.tex": latex.document(shown)}
-    for exhibit in shown:
-        texts[f"tables/{exhibit.name}.tex"] = latex.render(exhibit)
-        texts[f"tables/{exhibit.name}.md"] = markdown.render(exhibit)
-    if analysis.results.replicates > 1:
-        for name, frame in (
-            ("risks", tables.all_risks(analysis)),
-            ("pairs", tables.all_pairs(analysis)),
-        ):
-            if len(frame):
-                texts[f"tables/{name}.csv"] = frame.to_csv(
-                    index=False, float_format="%.6g", lineterminator="\n"
-                )
-    render = page.prepare(analysis, shown, omissions, list(texts))
-    plots = crew.finish()
-    texts["report.html"] = render(plots)
+    tables = all_tables(analysis)
+    texts = {"tables/all.tex": latex.document(tables)}
+    for table in tables:
+        texts[f"tables/{table.name}.tex"] = latex.render(table)
+        texts[f"tables/{table.name}.md"] = markdown.render(table)
+    for name, content in csv_files(analysis).items():
+        texts[f"tables/{name}"] = content
+    render_page = page.prepare(analysis, tables, omissions, list(texts))
+    rendered = crew.finish()
+    texts["report.html"] = render_page(rendered)
 
     files = {}
-    for plot in plots:
-        files[f"figures/{plot.name}.pdf"] = plot.pdf
-        files[f"figures/{plot.name}.png"] = plot.png
+    for figure in rendered:
+        files[f"figures/{figure.name}.pdf"] = figure.pdf
+        files[f"figures/{figure.name}.png"] = figure.png
     return files | {name: content.encode() for name, content in texts.items()}

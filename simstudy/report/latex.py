@@ -6,13 +6,12 @@ from collections.abc import Sequence
 from functools import cache
 
 from simstudy.report import text
-from simstudy.report.section import Entry, Exhibit
-from simstudy.report.tables import INTERVAL
+from simstudy.report.table import INTERVAL_HEADER, Table, TableCell
 
 _PAGE_ROWS = 42
 _PAGE_WIDTH = 105
 """A line of 16 cm, in digits of \\footnotesize."""
-_PARAGRAPH = 36
+_PARAGRAPH_WIDTH = 36
 """Longer text is set as a paragraph of this width, 5.5 cm."""
 
 _SPECIAL = {
@@ -37,6 +36,7 @@ _ACCENTED = re.compile("[A-Za-z][\u0300-\u0304\u0308\u030a\u030c\u0327]")
 
 @cache
 def _character(c: str) -> str:
+    """What prints this character."""
     if c in _SPECIAL or c.isascii():
         return _SPECIAL.get(c, c)
     if "\u03b1" <= c <= "\u03c9" and (greek := _GREEK.fullmatch(unicodedata.name(c))):
@@ -48,32 +48,38 @@ def _character(c: str) -> str:
 
 
 def escape(words: str) -> str:
+    # Empty braces between hyphens keep LaTeX from joining them into a dash.
     runs = _BETWEEN_DASHES.split(text.one_line(words))
     return "{}".join("".join(map(_character, run)) for run in runs)
 
 
-def _cell(cell: Entry) -> str:
+def _cell(cell: TableCell) -> str:
     words = escape(cell.text)
-    if cell.value is not None:
+    if cell.value is not None:  # An interval never starts a row, so its brackets are safe.
         words = words.replace("{[}", "[").replace("{]}", "]")
     return rf"\textbf{{{words}}}" if cell.bold else words
 
 
 def _width(words: str) -> float:
-    """Roughly, in digits."""
-    return sum(
-        0.65 if c in " .,()[]-il" else 1.1 if c.islower() else 1 if c.isdigit() else 1.55
-        for c in words
-    )
+    """Roughly, in widths of a digit."""
+    return sum(map(_character_width, words))
 
 
-def _blocks(table: Exhibit, widths: Sequence[float]) -> list[list[int]]:
+def _character_width(c: str) -> float:
+    if c in " .,()[]-il":
+        return 0.65
+    if c.islower():
+        return 1.1
+    return 1 if c.isdigit() else 1.55
+
+
+def _blocks(table: Table, widths: Sequence[float]) -> list[list[int]]:
     """Cut the columns into blocks that fit the page, each with the key columns."""
-    keys = list(range(table.keys))
+    keys = list(range(table.key_columns))
     groups: list[list[int]] = []
-    for column in range(table.keys, len(widths)):
+    for column in range(table.key_columns, len(widths)):
         # An interval stays beside its estimate.
-        if table.header[column] != INTERVAL or not groups:
+        if table.header[column] != INTERVAL_HEADER or not groups:
             groups.append([])
         groups[-1].append(column)
     blocks = [keys + groups[0]]
@@ -84,18 +90,18 @@ def _blocks(table: Exhibit, widths: Sequence[float]) -> list[list[int]]:
     return blocks
 
 
-def _environment(table: Exhibit, columns: Sequence[int], layout: str, caption: str) -> str:
+def _environment(table: Table, columns: Sequence[int], layout: str, caption: str) -> str:
+    """Some columns as one table: a float if it fits on a page, and else a longtable."""
+    # A key column whose title is one letter, such as n, is a symbol.
     titles = [
-        f"${x}$" if j < table.keys and re.fullmatch("[A-Za-z]", x) else escape(x)
-        for j, x in enumerate(table.header)
+        f"${title}$" if j < table.key_columns and re.fullmatch("[A-Za-z]", title) else escape(title)
+        for j, title in enumerate(table.header)
     ]
     head = ["\\toprule", " & ".join(titles[j] for j in columns) + r" \\", "\\midrule"]
-    body = [
-        "\\addlinespace\n" * table.starts_group(i)
-        + " & ".join(_cell(row[j]) for j in columns)
-        + r" \\"
-        for i, row in enumerate(table.rows)
-    ]
+    body = []
+    for i, row in enumerate(table.rows):
+        space = "\\addlinespace\n" if table.starts_group(i) else ""
+        body.append(space + " & ".join(_cell(row[j]) for j in columns) + r" \\")
     style = r"\footnotesize\setlength{\tabcolsep}{4pt}"
     if len(body) <= _PAGE_ROWS:
         lines = [r"\begin{table}[!htbp]", r"\centering", caption, r"\medskip" + style]
@@ -109,22 +115,26 @@ def _environment(table: Exhibit, columns: Sequence[int], layout: str, caption: s
     return "\n".join(lines) + "\n"
 
 
-def render(table: Exhibit) -> str:
-    columns = zip(table.header, *([cell.text for cell in row] for row in table.rows), strict=True)
-    lengths = [max(map(_width, set(column))) for column in columns]
-    layouts = [
-        "p{5.5cm}" if length > _PARAGRAPH else "r" if numeric else "l"
-        for length, numeric in zip(lengths, table.numeric, strict=True)
-    ]
+def render(table: Table) -> str:
+    """The table, cut into several if it is wider than the page."""
+    widths, layouts = [], []
+    for j, (title, numeric) in enumerate(zip(table.header, table.numeric, strict=True)):
+        width = max(map(_width, {title, *(row[j].text for row in table.rows)}))
+        if width > _PARAGRAPH_WIDTH:
+            layouts.append("p{5.5cm}")
+        else:
+            layouts.append("r" if numeric else "l")
+        widths.append(min(width, _PARAGRAPH_WIDTH))
     first = rf"\caption{{{escape(table.full_caption)}}}\label{{tab:{table.name}}}"
     later = rf"\caption{{{escape(table.title)}, continued from Table~\ref{{tab:{table.name}}}.}}"
-    return "\n".join(
-        _environment(table, block, "".join(layouts[j] for j in block), later if i else first)
-        for i, block in enumerate(_blocks(table, [min(n, _PARAGRAPH) for n in lengths]))
-    )
+    environments = []
+    for i, block in enumerate(_blocks(table, widths)):
+        layout = "".join(layouts[j] for j in block)
+        environments.append(_environment(table, block, layout, later if i else first))
+    return "\n".join(environments)
 
 
-def document(tables: Sequence[Exhibit]) -> str:
+def document(tables: Sequence[Table]) -> str:
     """A document that shows all the tables."""
     inputs = "".join(f"\\input{{{table.name}}}\n\\clearpage\n" for table in tables)
     return (

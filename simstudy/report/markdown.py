@@ -3,7 +3,7 @@
 import re
 
 from simstudy.report import text
-from simstudy.report.section import Entry, Exhibit
+from simstudy.report.table import Table, TableCell
 
 _SPECIAL = re.compile(r"[\\`*_\[\]<>|&$~]")
 
@@ -12,12 +12,12 @@ def escape(words: str) -> str:
     return _SPECIAL.sub(r"\\\g<0>", text.one_line(words))
 
 
-def _cell(cell: Entry) -> str:
+def _cell(cell: TableCell) -> str:
     words = escape(cell.text) if cell.value is None else cell.text
     return f"**{words}**" if cell.bold else words
 
 
-def render(table: Exhibit) -> str:
+def render(table: Table) -> str:
     rows = [
         [escape(title) for title in table.header],
         ["--:" if numeric else ":--" for numeric in table.numeric],

@@ -1,12 +1,15 @@
-"""Numbers, lists and options in words."""
+"""Formats numbers, lists and config values as text."""
 
 import json
 import math
-from collections.abc import Callable, Mapping, Sequence
-from typing import Any
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any, TypeVar
 
 NONE = "\N{EN DASH}"
+"""Stands for a missing number."""
 MINUS = "\N{MINUS SIGN}"
+
+_Element = TypeVar("_Element")
 
 
 def _magnitude(x: float, digits: int) -> int:
@@ -29,12 +32,12 @@ def number(x: Any, digits: int = 3) -> str:
     return f"{x / 10.0**power:.{digits - 1}f}e{power}".replace("-", MINUS)
 
 
-def decimal(x: Any, places: int) -> str:
-    return NONE if math.isnan(x) else f"{float(x):z.{places}f}".replace("-", MINUS)
+def decimal(x: Any, decimals: int) -> str:
+    return NONE if math.isnan(x) else f"{float(x):z.{decimals}f}".replace("-", MINUS)
 
 
 def with_error(value: float, se: float) -> str:
-    """A value and its standard error, to the same place, and far enough for the error to show."""
+    """A value and its standard error, with equally many decimals: enough to show the error."""
     if not (math.isfinite(value) and math.isfinite(se)):
         return number(value)
     if value == 0 or se == 0:
@@ -43,36 +46,52 @@ def with_error(value: float, se: float) -> str:
     digits = max(3, power - _magnitude(se, 1) + 1)
     if digits > 5 or not -5 < power < 6:
         return f"{number(value)} ({number(se, 2)})"
-    places = max(0, digits - 1 - power)
-    return f"{decimal(value, places)} ({decimal(se, places)})"
+    decimals = max(0, digits - 1 - power)
+    return f"{decimal(value, decimals)} ({decimal(se, decimals)})"
 
 
-def bounds(low: Any, high: Any, places: int | None = None) -> str:
-    """An interval, to three significant digits or to so many places."""
+def bounds(low: Any, high: Any, decimals: int | None = None) -> str:
+    """An interval, to three significant digits or to so many decimals."""
     if math.isnan(low) or math.isnan(high):
         return NONE
-    ends = (number(x) if places is None else decimal(x, places) for x in (low, high))
+    ends = (number(x) if decimals is None else decimal(x, decimals) for x in (low, high))
     return f"[{', '.join(ends)}]"
 
 
 def percent(part: float, whole: float) -> str:
     """A share that reads 0% or 100% only if it is exactly that."""
     share = 100 * part / whole
-    return "<1%" if 0 < share < 1 else ">99%" if 99 < share < 100 else f"{share:.0f}%"
+    if 0 < share < 1:
+        return "<1%"
+    if 99 < share < 100:
+        return ">99%"
+    return f"{share:.0f}%"
 
 
 def count(n: Any, noun: str) -> str:
+    """As in `1 fit` and `2,000 fits`."""
     return f"{int(n):,} {noun}{'' if n == 1 else 's'}"
 
 
-def listing(items: Sequence[Any], limit: int = 8, joint: str = "and", separator: str = ",") -> str:
+def distinct(items: Iterable[_Element]) -> list[_Element]:
+    """The items in their order, without repeats."""
+    return list(dict.fromkeys(items))
+
+
+def listing(
+    items: Sequence[Any], limit: int = 8, conjunction: str = "and", separator: str = ","
+) -> str:
+    """As in `a, b and c`. A list much longer than `limit` ends as in `and 3 more`."""
     words = [str(item) for item in items]
     if len(words) > limit + 1:
         words = [*words[:limit], f"{len(words) - limit} more"]
-    return f" {joint} ".join(filter(None, [f"{separator} ".join(words[:-1]), *words[-1:]]))
+    if len(words) <= 1:
+        return "".join(words)
+    return f"{separator} ".join(words[:-1]) + f" {conjunction} {words[-1]}"
 
 
 def share(part: int, whole: int, noun: str) -> str:
+    """As in `2 of 5 fits`, `all 5 fits` and `the only fit`."""
     if part == whole:
         return f"the only {noun}" if whole == 1 else f"all {count(whole, noun)}"
     return f"{part:,} of {count(whole, noun)}"
@@ -81,7 +100,7 @@ def share(part: int, whole: int, noun: str) -> str:
 def span(values: Any, form: Callable[[Any], str] = number) -> str:
     """From the least value to the greatest, NaN aside."""
     known = [x for x in values if not math.isnan(x)]
-    return " to ".join(dict.fromkeys(map(form, (min(known), max(known)))))
+    return " to ".join(distinct([form(min(known)), form(max(known))]))
 
 
 def inline(value: Any) -> str:

@@ -8,10 +8,10 @@ import numpy as np
 
 from simstudy.contracts import Array, Metric
 from simstudy.errors import InputError
-from simstudy.results.analysis import Risks
 from simstudy.results.changes import Change, LossTest, PairedValues, RateTest, judge
 from simstudy.results.rates import Rate
 from simstudy.results.reading import Results
+from simstudy.results.risks import Risks
 
 
 class CellKey(NamedTuple):
@@ -46,7 +46,7 @@ class ComparedFolder:
             if hasattr(section, "rates")
             for rate in section.rates(results)
         }
-        self._planned = np.nan_to_num(results.summarised("replicates", metric)).astype(int)
+        self._planned = np.nan_to_num(results.summary_column("replicates", metric)).astype(int)
         self.cells = dict(self._cells())
         """The indices of each cell's setting and method."""
 

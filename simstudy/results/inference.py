@@ -5,7 +5,7 @@ a standard error at once. So each interval is a t interval that is stretched on 
 method's true risk would then lie.
 """
 
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -20,6 +20,10 @@ class Interval(NamedTuple):
     value: Array
     low: Array
     high: Array
+
+    def at(self, *index: Any) -> "Interval":
+        """The estimates and bounds at this index of the arrays."""
+        return Interval(self.value[index], self.low[index], self.high[index])
 
 
 def t_quantile(degrees: Array) -> Array:
@@ -39,7 +43,7 @@ def stretch(mean: Array, se: Array, n: Array, least: Array) -> Array:
     variation shows this in far fewer replicates than their third moment does. The constants were
     chosen on lognormal errors, as the narrowest that cover; benchmarks/intervals.py tries others.
     """
-    cv4 = (n * (se / mean) ** 2) ** 2
+    cv4 = (n * (se / mean) ** 2) ** 2  # The coefficient of variation, to the fourth power.
     return np.where((least >= 0) & (cv4 > 0), 10 / (1 + 0.25 / cv4) / n ** (2 / 3), 0.0)
 
 
@@ -51,18 +55,20 @@ def mean_interval(mean: Array, se: Array, n: Array, least: Array) -> Interval:
 
 
 class Paired(NamedTuple):
-    """Losses a against losses b, on the replicates that both have. Variances are of means."""
+    """Two sets of losses, a and b, on the replicates that both have."""
 
     pairs: Array
+    """The number of those replicates."""
     a: Array
     b: Array
+    """The two means."""
     stretch_a: Array
     stretch_b: Array
     variance: Array
-    """That of a - b."""
+    """The variance of the means' difference."""
     log_variance: Array
     log_bias: Array
-    """Those of the ratio's logarithm, by the jackknife."""
+    """The variance and the bias of the logarithm of the means' ratio, by the jackknife."""
 
     @classmethod
     @np.errstate(all="ignore")
@@ -70,38 +76,51 @@ class Paired(NamedTuple):
         both = np.isfinite(a) & np.isfinite(b)
         n = both.sum(axis=-1)
 
-        def centred(x: Array) -> tuple[Array, Array]:
+        def centre(x: Array) -> tuple[Array, Array]:
+            """The mean over the pairs, and the deviations from it, which are 0 outside them."""
             mean = x.sum(axis=-1, where=both) / n
             return mean, np.where(both, x - mean[..., None], 0)
 
-        def covariance(x: Array, y: Array) -> Array:
-            return np.einsum("...i,...i", x, y) / (n * (n - 1))
+        def variance_of_mean(deviations: Array) -> Array:
+            return np.einsum("...i,...i", deviations, deviations) / (n * (n - 1))
+
+        def stretch_of(x: Array, mean: Array, deviations: Array) -> Array:
+            least = x.min(axis=-1, where=both, initial=0)
+            return stretch(mean, np.sqrt(variance_of_mean(deviations)), n, least)
 
         a, b = np.broadcast_arrays(a, b)
-        (mean_a, u), (mean_b, v) = centred(a), centred(b)
-        stretch_a, stretch_b = [
-            stretch(mean, np.sqrt(covariance(z, z)), n, x.min(axis=-1, where=both, initial=0))
-            for x, mean, z in ((a, mean_a, u), (b, mean_b, v))
-        ]
-        variance = covariance(*[u - v] * 2)
-        # How the ratio's logarithm moves when one replicate is left out.
+        mean_a, deviations_a = centre(a)
+        mean_b, deviations_b = centre(b)
+        # To leave one replicate out multiplies a mean by this, over n - 1.
         others = (n - 1)[..., None]
-        left_out = (others - u / mean_a[..., None]) / (others - v / mean_b[..., None])
-        mean_move, moves = centred(np.log(left_out))
-        jackknife = (n - 1) ** 2 * covariance(moves, moves), (n - 1) * mean_move
-        return cls(n, mean_a, mean_b, stretch_a, stretch_b, variance, *jackknife)
+        factor_a = others - deviations_a / mean_a[..., None]
+        factor_b = others - deviations_b / mean_b[..., None]
+        mean_shift, shifts = centre(np.log(factor_a / factor_b))
+        return cls(
+            pairs=n,
+            a=mean_a,
+            b=mean_b,
+            stretch_a=stretch_of(a, mean_a, deviations_a),
+            stretch_b=stretch_of(b, mean_b, deviations_b),
+            variance=variance_of_mean(deviations_a - deviations_b),
+            log_variance=(n - 1) ** 2 * variance_of_mean(shifts),
+            log_bias=(n - 1) * mean_shift,
+        )
 
     def difference(self) -> Interval:
         """For E a - E b, from the paired t interval."""
-        value, half = self.a - self.b, t_quantile(self.pairs - 1) * np.sqrt(self.variance)
+        value = self.a - self.b
+        half = t_quantile(self.pairs - 1) * np.sqrt(self.variance)
         low, high = value - half * (1 + self.stretch_b), value + half * (1 + self.stretch_a)
         return Interval(value, low, high)
 
     @np.errstate(all="ignore")
     def ratio(self) -> Interval:
         """For E a / E b, from the t interval of its logarithm. Negative means have no ratio."""
+        # A ratio is the geometric mean of itself alone.
         _, low, high = geometric_mean_ratio(Paired(*(np.asarray(x)[..., None] for x in self)))
-        return Interval(np.where((self.a >= 0) & (self.b >= 0), self.a / self.b, np.nan), low, high)
+        has_ratio = (self.a >= 0) & (self.b >= 0)
+        return Interval(np.where(has_ratio, self.a / self.b, np.nan), low, high)
 
 
 class Logs(NamedTuple):
@@ -113,7 +132,7 @@ class Logs(NamedTuple):
     n: Array
     below: Array
     above: Array
-    """The stretch that each would get on either side, on its own."""
+    """The stretch of the lower and of the upper side of each one's own interval."""
 
 
 @np.errstate(all="ignore")
@@ -129,7 +148,8 @@ def log_contrast(weights: Array, logs: Logs) -> Interval:
     """A weighted sum of logarithms, from Welch's interval. Terms of weight 0 are left out.
 
     The logarithm of a mean is biased, and over many terms the bias does not average out as the
-    noise does, so the interval allows for it. Stretches add up as skewnesses do.
+    noise does, so the interval allows for it. A term's stretch counts as its skewness would: with
+    its share of the variance, to the power 3/2.
     """
 
     def total(terms: Array) -> Array:
@@ -138,9 +158,9 @@ def log_contrast(weights: Array, logs: Logs) -> Interval:
     value, bias = total(weights * logs.value), total(weights * logs.bias)
     variance, degrees = welch(weights, logs.variance, logs.n)
     half = np.where(variance == 0, 0, t_quantile(degrees) * np.sqrt(variance))
-    sway = np.nan_to_num(weights**2 * logs.variance / variance[..., None]) ** 1.5
-    below = total(sway * np.where(weights > 0, logs.below, logs.above))
-    above = total(sway * np.where(weights > 0, logs.above, logs.below))
+    influence = np.nan_to_num(weights**2 * logs.variance / variance[..., None]) ** 1.5
+    below = total(influence * np.where(weights > 0, logs.below, logs.above))
+    above = total(influence * np.where(weights > 0, logs.above, logs.below))
     low = value - half * (1 + below) - np.maximum(bias, 0)
     return Interval(value, low, value + half * (1 + above) - np.minimum(bias, 0))
 
@@ -154,7 +174,8 @@ def slope(sizes: Array, risks: Array, se: Array, n: Array, least: Array) -> Inte
     """
     usable = has_logarithm(risks)
     x = np.where(usable, np.log(sizes), 0)
-    x = np.where(usable, x - x.sum(axis=-1, keepdims=True) / usable.sum(axis=-1, keepdims=True), 0)
+    mean_x = x.sum(axis=-1, keepdims=True) / usable.sum(axis=-1, keepdims=True)
+    x = np.where(usable, x - mean_x, 0)
     variances, above = (se / risks) ** 2, stretch(risks, se, n, least)
     logs = Logs(np.log(risks), variances, -variances / 2, n, np.zeros_like(above), above)
     return log_contrast(x / (x**2).sum(axis=-1, keepdims=True), logs)

@@ -13,7 +13,8 @@ from numpy.testing import assert_allclose
 from scipy import stats
 
 from simstudy.cli import main
-from simstudy.report.figures import plan, sheet
+from simstudy.report.figures import plan, rendering
+from simstudy.report.figures.grid import FigureGrid
 from simstudy.results.analysis import Analysis
 from simstudy.results.reading import Results
 
@@ -24,7 +25,7 @@ EIGHT = {f"a-long-method-label-{m}": (0.6**m, -0.2 - m / 20) for m in range(8)}
 def draw(tmp_path, save, monkeypatch):
     """Draw a study's figures, and return them by name with the notes of what is left out."""
     figures = {}
-    finish = sheet.Sheet.finish
+    finish = FigureGrid.finish
 
     def keep(self, section, name, *words):
         plot = finish(self, section, name, *words)
@@ -35,10 +36,10 @@ def draw(tmp_path, save, monkeypatch):
         analysis = Analysis(Results(save(tmp_path, errors, **options)), metric)
         drawings, omissions = plan(analysis, limit)
         for drawing in drawings:
-            sheet.draw(drawing)
+            rendering.draw(drawing)
         return figures, omissions
 
-    monkeypatch.setattr(sheet.Sheet, "finish", keep)
+    monkeypatch.setattr(FigureGrid, "finish", keep)
     return figures_of
 
 
@@ -146,7 +147,7 @@ def test_a_sweep_is_drawn_against_its_option_in_place_of_boxes(draw, invent):
     assert_allclose([*line.get_ydata(), level.get_ydata()[0]], risks)
 
 
-def test_plot_draws_a_cut_and_overwrites_only_its_own_file(tmp_path, save, invent):
+def test_plot_draws_a_figure_and_overwrites_only_its_own_file(tmp_path, save, invent):
     save(tmp_path, invent(SWEPT, replicates=2), facts=False)
     output = tmp_path / "cut.pdf"
 

@@ -7,9 +7,9 @@ import pandas as pd
 import pytest
 
 from simstudy.report import terminal_table, text
-from simstudy.report.document import exhibits
+from simstudy.report.csv_tables import all_pairs
+from simstudy.report.document import all_tables
 from simstudy.report.page import all_findings
-from simstudy.report.tables import all_pairs
 from simstudy.results.analysis import Analysis
 from simstudy.results.reading import Results
 
@@ -37,7 +37,7 @@ def prose(analysis):
 
 
 def table(analysis, name):
-    (found,) = (table for table in exhibits(analysis) if table.name == name)
+    (found,) = (table for table in all_tables(analysis) if table.name == name)
     return [dict(zip(found.header, row, strict=True)) for row in found.rows]
 
 
@@ -171,7 +171,7 @@ def test_an_average_of_networks_is_the_answer(study, invent):
 
     analysis = study(errors)
 
-    assert analysis.standings[0].mean.value == pytest.approx(5)
+    assert analysis.overall_ratios[0].mean.value == pytest.approx(5)
     assert table(analysis, "networks")[0]["Networks"].value == 12
 
 
@@ -258,7 +258,7 @@ def test_a_heavy_tailed_risk_is_no_number_and_has_no_winner_ratio_or_slope(study
     assert bold(analysis) == [[], ["FD"]]
     assert [row["Method"].text for row in table(analysis, "comparisons")] == ["KDE", "KDE", "SD"]
     assert "SD" not in table(analysis, "slopes")[0]
-    assert [len(row.ratios) for row in analysis.standings] == [2, 1]
+    assert [len(row.ratios) for row in analysis.overall_ratios] == [2, 1]
     assert "in 1 of 6 cases; add l1 or hellinger to the config's metrics" in prose(analysis)
     assert "--metric l1 leads with it" in prose(study(errors, heavy=heavy, metrics=["l1"]))
     assert "a larger test_size" in prose(study(errors, heavy="method == 'SD'", metrics=["l1"]))
@@ -286,7 +286,7 @@ def test_where_higher_is_better_the_highest_wins(study, invent):
 
     assert prose(analysis).startswith("SD has the highest accuracy")
     assert bold(analysis) == [["SD"], ["SD"]]
-    assert [row.method for row in analysis.standings] == ["KDE", "FD"]
+    assert [row.method for row in analysis.overall_ratios] == ["KDE", "FD"]
 
 
 def test_a_users_kind_has_its_parts_as_targets_and_no_lone_dimension(study, invent, spoiled):
@@ -362,7 +362,7 @@ def test_booleans_are_read_in_either_spelling_and_with_gaps(tmp_path, save, inve
 
 
 def test_settings_may_differ_in_their_replicates(study, monkeypatch):
-    monkeypatch.setattr("simstudy.results.reading._BLOCK", 3)
+    monkeypatch.setattr("simstudy.results.csv_blocks._BLOCK_ROWS", 3)
     errors = {("A", 100): [1, 2, 3, 6], ("B", 100): [3, 4, 5, 8]}
     errors |= {("A", 200): [1, 2], ("B", 200): [2, 7]}
     short = {"target": "T", "dimension": 4, "sample_size": 100, "precision": 0.36}

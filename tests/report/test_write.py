@@ -82,14 +82,14 @@ SCRIPT = """
 import os, sys, threading, time
 from functools import partial
 from simstudy.report.crew import Crew
-from simstudy.report.figures.sheet import Sheet
+from simstudy.report.figures.grid import FigureGrid
 
 def figure(caption, mark=None):
-    sheet = Sheet(1, 1)
-    sheet.panel(0, 1).plot([1, 2])
+    grid = FigureGrid(1, 1)
+    grid.panel(0, 1).plot([1, 2])
     if mark:
         open(mark, "w").close()
-    return sheet.finish("", "", str(os.getpid()), caption)
+    return grid.finish("", "", str(os.getpid()), caption)
 
 def work():
     with Crew(1) as crew:

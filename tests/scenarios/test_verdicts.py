@@ -5,14 +5,14 @@ import pytest
 from scipy import stats
 from statsmodels.stats.multitest import multipletests
 
-from simstudy.scenarios.report.performance import Measured, with_error
+from simstudy.scenarios.report.performance import MeasureValues, with_error
 from simstudy.scenarios.report.verdicts import bias_p_values, holm, share_p_values
-from simstudy.scenarios.report.zips import ranked
+from simstudy.scenarios.report.zip_plots import ranked
 
 
 def share(events, fits, nominal):
     value, nominal, fits = np.broadcast_arrays(100 * np.array(events) / fits, 100 * nominal, fits)
-    return Measured("coverage", True, value, None, nominal, fits, None, None)
+    return MeasureValues("coverage", True, value, None, nominal, fits, None, None)
 
 
 @pytest.mark.parametrize("seed", range(5))

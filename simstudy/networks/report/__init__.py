@@ -8,27 +8,35 @@ import pandas as pd
 
 from simstudy.columns import SETTING
 from simstudy.report import text
-from simstudy.report.section import Entry, Exhibit, Finding
-from simstudy.report.tables import entry, key_entries, key_header, whole
+from simstudy.report.section import Finding
+from simstudy.report.table import (
+    Table,
+    TableCell,
+    integer_cell,
+    number_cell,
+    setting_cells,
+    setting_header,
+)
 from simstudy.results.analysis import Analysis
-from simstudy.results.reading import CELL, Results
+from simstudy.results.design import CELL
+from simstudy.results.reading import Results
 
 if TYPE_CHECKING:
-    from simstudy.report.figures.sheet import Drawing
-    from simstudy.report.figures.subject import Subject
+    from simstudy.report.figures.context import FigureContext
+    from simstudy.report.figures.rendering import Drawing
 
 COLUMNS = ("train_error", "nonzero_weights", "weight_budget", "collapsed")
 
 
 def findings(analysis: Analysis) -> Iterator[Finding]:
-    if analysis.results.with_networks:
+    if analysis.results.ensembles:
         yield from _collapse(analysis.results)
         yield from _sparsity(analysis.results)
         yield from _selection(analysis)
 
 
 def notes(analysis: Analysis) -> Iterator[str]:
-    if analysis.results.with_networks:
+    if analysis.results.ensembles:
         yield (
             "A method with networks answers with the one of least training error, or with their "
             "average. The networks of a replicate share its sample, so their spread is never used "
@@ -36,50 +44,56 @@ def notes(analysis: Analysis) -> Iterator[str]:
         )
 
 
-def figures(subject: "Subject") -> Iterator["Drawing"]:
-    if subject.results.with_networks:
+def figures(context: "FigureContext") -> Iterator["Drawing"]:
+    if context.results.ensembles:
         from simstudy.networks.report import collapse, training
 
-        yield from collapse.figures(subject, by_cell(subject.results))
-        yield from training.figures(subject, trained(subject.results))
+        yield from collapse.figures(context, by_cell(context.results))
+        yield from training.figures(context, trained(context.results))
 
 
-def tables(analysis: Analysis) -> Iterator[Exhibit]:
+def tables(analysis: Analysis) -> Iterator[Table]:
     results = analysis.results
-    if not results.with_networks:
+    if not results.ensembles:
         return
     rows = [
         [
-            *key_entries(results, (row.target, row.dimension, row.sample_size)),
-            Entry(row.method),
-            whole(row.trained),
-            Entry(text.percent(row.collapsed, row.judged), row.collapsed / row.judged)
-            if row.judged
-            else entry(np.nan),
-            whole(row.nonzero),
-            whole(row.budget),
-            entry(row.excess),
+            *setting_cells(results, (row.target, row.dimension, row.sample_size)),
+            TableCell(row.method),
+            integer_cell(row.trained),
+            _share_cell(row.collapsed, row.judged),
+            integer_cell(row.nonzero),
+            integer_cell(row.budget),
+            number_cell(row.excess),
         ]
         for row in by_cell(results).itertuples()
     ]
-    keys = [*key_header(results), "Method"]
+    keys = [*setting_header(results), "Method"]
     header = [*keys, "Networks", "Collapsed", "Nonzero", "Budget", "Ratio"]
     caption = (
         "Trained networks, the share that collapsed to a constant, and the median number of "
         "nonzero weights beside its budget."
     )
     title = "Collapse and sparsity"
-    yield Exhibit("networks", title, caption, header, rows, len(keys), len(keys) - 2)
+    yield Table("networks", title, caption, header, rows, len(keys), len(keys) - 2)
+
+
+def _share_cell(part: float, whole: int) -> TableCell:
+    return TableCell(text.percent(part, whole), part / whole) if whole else number_cell(np.nan)
 
 
 def trained(results: Results) -> pd.DataFrame:
     """The rows of the networks that were trained and scored."""
     errors = results.errors
-    return results.keyed(errors[errors["network"].notna() & (errors["status"] == "ok")])
+    return results.with_labels(errors[errors["network"].notna() & (errors["status"] == "ok")])
 
 
 def by_cell(results: Results) -> pd.DataFrame:
-    """A row for each setting and method that has trained networks, in the report's order."""
+    """A row for each setting and method that has trained networks, in the report's order.
+
+    `judged` counts the networks of which it is known whether they collapsed. `nonzero`, `budget`
+    and their ratio `excess` are medians.
+    """
     rows = trained(results)
     rows = rows.assign(excess=rows["nonzero_weights"] / rows["weight_budget"])
     return rows.groupby(CELL, as_index=False).agg(
@@ -107,7 +121,10 @@ def _collapse(results: Results) -> Iterator[Finding]:
     for column, form in (("method", "for {}"), ("dimension", f"at {symbol} = {{}}")):
         sums = table.groupby(column, sort=False)[["collapsed", "judged"]].sum()
         if len(sums) > 1:
-            parts = [f"{text.percent(a, b)} {form.format(key)}" for key, a, b in sums.itertuples()]
+            parts = [
+                f"{text.percent(row.collapsed, row.judged)} {form.format(row.Index)}"
+                for row in sums.itertuples()
+            ]
             sentences.append(f"By {column}: {text.listing(parts)}.")
     rows = trained(results)
     chosen = rows["collapsed"][rows["selected"]].dropna()
@@ -137,8 +154,8 @@ def _selection(analysis: Analysis) -> Iterator[Finding]:
     results, rows = analysis.results, trained(analysis.results)
     loss = analysis.risks.sign * rows[results.column(analysis.metric)]
     rows = rows.assign(loss=loss, chosen=loss.where(rows["selected"]))
-    table = rows[~analysis.risks.heavy[*rows[CELL].to_numpy().T]]
-    table = table.groupby(["setting_place", "replicate", "method"], as_index=False).agg(
+    table = rows[~analysis.risks.heavy[rows["setting_index"], rows["method_index"]]]
+    table = table.groupby(["setting_index", "replicate", "method"], as_index=False).agg(
         chosen=("chosen", "first"), median=("loss", "median"), count=("loss", "size")
     )
     table = table[table["chosen"].notna() & (table["count"] >= 3)]
@@ -147,10 +164,10 @@ def _selection(analysis: Analysis) -> Iterator[Finding]:
     better = table["chosen"] < table["median"]
     counts = better.groupby(table["method"]).agg(["sum", "size"])
     counts = counts.loc[[m for m in results.methods if m in counts.index]]
-    parts = [f"{a:,} of {b:,} for {method}" for method, a, b in counts.itertuples()]
+    parts = [f"{wins:,} of {total:,} for {method}" for method, wins, total in counts.itertuples()]
     yield Finding(
         f"The network of least training error has a {analysis.metric.better} "
         f"{analysis.metric.label} than the median network of its sample in "
         f"{text.share(int(better.sum()), len(table), 'case')}.",
-        f"By method: {text.listing(parts)}." * (len(parts) > 1),
+        f"By method: {text.listing(parts)}." if len(parts) > 1 else "",
     )

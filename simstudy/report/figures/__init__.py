@@ -1,16 +1,30 @@
-"""The report's figures. Each module draws one kind, on the sheets of `sheet`."""
+"""The report's figures.
 
-from simstudy.report.figures import boxes, convergence, curves, cuts, estimates, overall
-from simstudy.report.figures.sheet import Drawing, styled
-from simstudy.report.figures.subject import Subject
-from simstudy.report.section import gather
+`overall`, `line_plots`, `box_plots`, `convergence`, `estimates` and `truth_curves` each draw one
+kind of figure. The other modules hold what they share.
+"""
+
+from simstudy.report.figures import (
+    box_plots,
+    convergence,
+    estimates,
+    line_plots,
+    overall,
+    truth_curves,
+)
+from simstudy.report.figures.context import FigureContext
+from simstudy.report.figures.rendering import Drawing, report_style
+from simstudy.report.section import collect
 from simstudy.results.analysis import Analysis
 
 
 def plan(analysis: Analysis, limit: int) -> tuple[list[Drawing], list[str]]:
-    """The figures to draw, for at most `limit` targets and dimensions, and what is left out."""
-    subject = Subject(analysis, limit)
-    generic = (overall, cuts, boxes, convergence, estimates, curves)
-    with styled():
-        drawings = list(gather("figures", generic, analysis.results.sections, subject))
-    return drawings, subject.omissions
+    """The figures to draw, and sentences on what they leave out.
+
+    They cover at most `limit` pairs of target and dimension.
+    """
+    context = FigureContext(analysis, limit)
+    generic = (overall, line_plots, box_plots, convergence, estimates, truth_curves)
+    with report_style():
+        drawings = list(collect("figures", generic, analysis.results.sections, context))
+    return drawings, context.omissions

@@ -3,20 +3,21 @@
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
-from simstudy.report.section import Exhibit, Finding
+from simstudy.report.section import Finding
+from simstudy.report.table import Table
 from simstudy.results.analysis import Analysis
 from simstudy.results.rates import Rate
 from simstudy.results.reading import Results
-from simstudy.scenarios.report import exhibits, guarded_rates, verdicts
+from simstudy.scenarios.report import guarded_rates, measure_tables, verdicts
 from simstudy.scenarios.report.performance import Performance
 
 if TYPE_CHECKING:
-    from simstudy.report.figures.sheet import Drawing
-    from simstudy.report.figures.subject import Subject
+    from simstudy.report.figures.context import FigureContext
+    from simstudy.report.figures.rendering import Drawing
 
 LEADS = True
 COLUMNS = ("truth", "estimate", "lower", "upper")
-OMITS = ("simstudy.report.figures.boxes", "simstudy.report.figures.convergence")
+OMITS = ("simstudy.report.figures.box_plots", "simstudy.report.figures.convergence")
 
 
 def findings(analysis: Analysis) -> Iterator[Finding]:
@@ -27,13 +28,13 @@ def rates(results: Results) -> Iterator[Rate]:
     return guarded_rates.rates(results)
 
 
-def terminal(analysis: Analysis) -> Iterator[Exhibit]:
-    return exhibits.by_group(Performance.of(analysis))
+def terminal(analysis: Analysis) -> Iterator[Table]:
+    return measure_tables.by_group(Performance.of(analysis))
 
 
-def tables(analysis: Analysis) -> Iterator[Exhibit]:
+def tables(analysis: Analysis) -> Iterator[Table]:
     yield from terminal(analysis)
-    yield exhibits.differences(Performance.of(analysis))
+    yield measure_tables.differences(Performance.of(analysis))
 
 
 def notes(analysis: Analysis) -> Iterator[str]:
@@ -48,9 +49,9 @@ def notes(analysis: Analysis) -> Iterator[str]:
     )
 
 
-def figures(subject: "Subject") -> Iterator["Drawing"]:
-    from simstudy.scenarios.report import loops, panels, zips
+def figures(context: "FigureContext") -> Iterator["Drawing"]:
+    from simstudy.scenarios.report import measure_plots, nested_loop_plots, zip_plots
 
-    performance = Performance.of(subject.analysis)
-    for module in (panels, loops, zips):
-        yield from module.figures(subject, performance)
+    performance = Performance.of(context.analysis)
+    for module in (measure_plots, nested_loop_plots, zip_plots):
+        yield from module.figures(context, performance)

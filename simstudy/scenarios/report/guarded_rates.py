@@ -15,7 +15,7 @@ def rates(results: Results) -> Iterator[Rate]:
     Power is only shown: to mend an interval that is too short, or a test that rejects too often,
     costs power.
     """
-    columns = results.numbers(["truth", "null", "estimate", "lower", "upper", "p_value"])
+    columns = results.read_columns(["truth", "null", "estimate", "lower", "upper", "p_value"])
     level = results.config["level"]
     has_interval, has_p_value = ~np.isnan(columns["lower"]), ~np.isnan(columns["p_value"])
     has_test = has_interval | has_p_value
@@ -24,7 +24,7 @@ def rates(results: Results) -> Iterator[Rate]:
     covers = MEASURES["coverage"].of(fits).influence
     rejects = MEASURES["rejection"].of(fits).influence
     null_holds = np.zeros(len(rejects), bool)
-    for setting, method in np.argwhere(results.runs):
+    for setting, method in np.argwhere(results.has_rows):
         rows = results.rows_of(setting, method)
         rows = rows[has_test[rows]]
         if len(rows):

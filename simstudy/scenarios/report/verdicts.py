@@ -1,22 +1,35 @@
 """What is biased, undercovers or rejects too often, beyond Monte Carlo error."""
 
 from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
 
 from simstudy.contracts import Array
 from simstudy.report import text
+from simstudy.report.labels import setting_name
 from simstudy.report.section import Finding
-from simstudy.scenarios.report.performance import Measured, Performance, with_error
+from simstudy.scenarios.report.performance import MeasureValues, Performance, with_error
 
-FALSE_FINDINGS = 0.05
-"""The chance of any, in a whole report."""
-_NAMED = 6
+_FAMILY_WISE_LEVEL = 0.05
+"""The chance of any false finding in a whole report."""
+_MAX_NAMED = 6
 """The most findings on one measure; the tables mark all."""
-_WORDS = {
-    "bias": ("is biased", "bias"),
-    "coverage": ("undercovers", "undercoverage"),
-    "type_i_error": ("has too high a type I error", "excess of type I errors"),
+
+
+class _Wording(NamedTuple):
+    measure: str
+    fault: str
+    predicate: str
+    """What is said of a method that has the fault."""
+
+
+_TESTED = {
+    "bias": _Wording("bias", "bias", "is biased"),
+    "coverage": _Wording("coverage", "undercoverage", "undercovers"),
+    "type_i_error": _Wording(
+        "type I error", "excess of type I errors", "has too high a type I error"
+    ),
 }
 
 
@@ -34,7 +47,7 @@ def bias_p_values(bias: Array, se: Array, fits: Array) -> Array:
     return np.where((se > 0) | (fits >= 100), 2 * stdtr(fits - 1, -t), np.nan)
 
 
-def share_p_values(share: Measured, too_high: bool) -> Array:
+def share_p_values(share: MeasureValues, too_high: bool) -> Array:
     """The exact binomial test, on one side."""
     from scipy.special import betainc
 
@@ -46,16 +59,17 @@ def share_p_values(share: Measured, too_high: bool) -> Array:
 def holm(p: Array) -> Array:
     """Marks the p-values that Holm's method rejects. NaN is no test."""
     ranked = np.sort(p[~np.isnan(p)])
-    accepted = ranked[ranked * np.arange(len(ranked), 0, -1) > FALSE_FINDINGS]
+    accepted = ranked[ranked * np.arange(len(ranked), 0, -1) > _FAMILY_WISE_LEVEL]
     return p < accepted.min(initial=np.inf)
 
 
 def judge(performance: Performance) -> dict[str, Array]:
     """For each tested measure: 1 where it is at fault, 0 where not, NaN where there is no test."""
-    bias, coverage, size = (performance.measures[name] for name in _WORDS)
-    errors, truths = performance.results.errors, np.zeros((len(bias.value), 1))
-    np.fmax.at(truths[:, 0], errors["setting_place"], errors["truth"].abs())
-    beyond_rounding = np.where(np.abs(bias.value) <= 1e-12 * truths, 0, bias.value)
+    bias, coverage, size = (performance.measures[name] for name in _TESTED)
+    errors, truths = performance.results.errors, np.zeros(len(bias.value))
+    np.fmax.at(truths, errors["setting_index"], errors["truth"].abs())
+    # A bias that is tiny beside its setting's true value is rounding error.
+    beyond_rounding = np.where(np.abs(bias.value) <= 1e-12 * truths[:, None], 0, bias.value)
     p = np.array(
         [
             bias_p_values(beyond_rounding, bias.se, bias.fits),
@@ -63,56 +77,56 @@ def judge(performance: Performance) -> dict[str, Array]:
             share_p_values(size, too_high=True),
         ]
     )
-    return dict(zip(_WORDS, np.where(np.isnan(p), np.nan, holm(p)), strict=True))
+    return dict(zip(_TESTED, np.where(np.isnan(p), np.nan, holm(p)), strict=True))
 
 
 def findings(performance: Performance) -> Iterator[Finding]:
     methods = np.array(performance.results.methods)
     for name, verdicts in judge(performance).items():
-        faults = list(_faults(performance, performance.measures[name], verdicts))
-        yield from faults[:_NAMED]
-        if len(faults) > _NAMED:
-            more = text.count(len(faults) - _NAMED, "more case")
-            yield Finding(f"The tables mark {more} of {_WORDS[name][1]}.", warning=True)
+        measure, words = performance.measures[name], _TESTED[name]
+        faults = list(_faults(performance, measure, verdicts))
+        yield from faults[:_MAX_NAMED]
+        if len(faults) > _MAX_NAMED:
+            more = text.count(len(faults) - _MAX_NAMED, "more case")
+            yield Finding(f"The tables mark {more} of {words.fault}.", warning=True)
         sound = (verdicts == 0).any(axis=0) & ~(verdicts == 1).any(axis=0)
         if sound.any():
-            measure = performance.measures[name]
-            values = measure.value[(verdicts == 0) & sound]
+            span = text.span(measure.value[(verdicts == 0) & sound])
+            unit = "%" if measure.is_share else ""
             yield Finding(
-                f"No {_WORDS[name][1]} beyond Monte Carlo error shows for "
-                f"{text.listing(list(methods[sound]), joint='or')}.",
-                f"Over the settings, the {_noun(measure)} is "
-                f"{text.span(values)}{'%' * measure.is_share}.",
+                f"No {words.fault} beyond Monte Carlo error shows for "
+                f"{text.listing(list(methods[sound]), conjunction='or')}.",
+                f"Over the settings, the {words.measure} is {span}{unit}.",
             )
 
 
-def _noun(measure: Measured) -> str:
-    return "type I error" if measure.name == "type_i_error" else measure.name
-
-
-def _faults(performance: Performance, measure: Measured, verdicts: Array) -> Iterator[Finding]:
-    results, spread = performance.results, performance.measures["empirical_se"].value
+def _faults(performance: Performance, measure: MeasureValues, verdicts: Array) -> Iterator[Finding]:
+    """A warning for each method and estimand that is at fault in some setting."""
+    results, words = performance.results, _TESTED[measure.name]
+    unit = 1 if measure.is_share else performance.measures["empirical_se"].value
     with np.errstate(all="ignore"):
-        sizes = np.abs(measure.value - measure.nominal) / (1 if measure.is_share else spread)
+        distance = np.abs(measure.value - measure.nominal) / unit
     for m, method in enumerate(results.methods):
         for estimand in performance.estimands:
-            tested = [s for s in estimand.settings if verdicts[s, m] >= 0]
-            if not (at_fault := [s for s in tested if verdicts[s, m]]):
+            tested = [s for s in estimand.settings if not np.isnan(verdicts[s, m])]
+            at_fault = [s for s in tested if verdicts[s, m]]
+            if not at_fault:
                 continue
-            worst = (max(at_fault, key=lambda s: sizes[s, m]), m)
+            setting = max(at_fault, key=lambda s: distance[s, m])
+            worst = setting, m
             value = with_error(measure.value[worst], measure.se[worst], measure.is_share)
-            detail = f"At worst, for {results.name_of(results.setting_keys[worst[0]])}, the "
-            detail += f"{_noun(measure)} is {value.replace(' ', '% ' if measure.is_share else ' ')}"
             if measure.is_share:
-                detail += f" against a nominal {measure.nominal[worst]:.6g}%"
-            elif np.isfinite(sizes[worst]):
-                detail += f", or {text.number(sizes[worst], 2)} empirical standard errors"
+                value = value.replace(" ", "% ")
+                value += f" against a nominal {measure.nominal[worst]:.6g}%"
+            elif np.isfinite(distance[worst]):
+                value += f", or {text.number(distance[worst], 2)} empirical standard errors"
+            name = setting_name(results, results.setting_keys[setting])
+            detail = f"At worst, for {name}, the {words.measure} is {value}."
+            if measure.name == "coverage":
+                detail += _causes(performance, worst)
             share = text.share(len(at_fault), len(tested), "setting")
-            yield Finding(
-                f"{method} {_WORDS[measure.name][0]}{estimand.words} in {share}.",
-                f"{detail}.{_causes(performance, worst) * (measure.name == 'coverage')}",
-                warning=True,
-            )
+            claim = f"{method} {words.predicate}{estimand.title_suffix} in {share}."
+            yield Finding(claim, detail, warning=True)
 
 
 def _causes(performance: Performance, cell: tuple[int, int]) -> str:
