@@ -208,7 +208,7 @@ def _first_value(key: _PanelKey) -> Any:
 
 
 def _option(column: str) -> str:
-    """`bandwidth` for `method.bandwidth`."""
+    """`order` for `method.order`."""
     return column.partition(".")[2] or column
 
 

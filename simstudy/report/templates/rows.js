@@ -1,4 +1,4 @@
-// A plotted point or an entry of a table leads to its rows of errors.csv, and a row to its replay.
+// A plotted point or a cell of a table leads to its rows of errors.csv, and a row to its replay.
 const data = JSON.parse(document.getElementById("rows-data").textContent);
 const dialog = document.getElementById("rows");
 const cellOf = new Map();
@@ -16,22 +16,22 @@ function showRows(id) {
   dialog.querySelector(".count").textContent = rows.length < total
     ? `${rows.length} of its ${total.toLocaleString("en")} rows, with the extremes; errors.csv has all.`
     : "Its rows of errors.csv.";
-  dialog.classList.toggle("networks", rows.some((row) => row[2] >= 0));
+  dialog.classList.toggle("members", rows.some(([, , member]) => member >= 0));
   const body = dialog.querySelector("tbody");
   body.replaceChildren();
-  for (const [row, replicate, network, loss, note] of rows) {
+  for (const [row, replicate, member, loss, note] of rows) {
     const line = body.insertRow();
     const choice = Object.assign(document.createElement("input"), { type: "radio", name: "row" });
     choice.setAttribute("aria-label", `replicate ${replicate}`);
     line.insertCell().append(choice);
-    for (const words of [replicate, network < 0 ? "" : network, loss, ...data.notes[note]]) {
+    for (const words of [replicate, member < 0 ? "" : member, loss, ...data.notes[note]]) {
       line.insertCell().textContent = words;
     }
     const choose = () => {
       choice.checked = true;
       dialog.querySelector("code").textContent = [
         "simstudy replay .", settingOptions, `--replicate ${replicate}`, methodOption,
-        network >= 0 && `--network ${network}`, (settingIsCode || methodIsCode) && "--trust-code",
+        member >= 0 && `--${dialog.dataset.member} ${member}`, (settingIsCode || methodIsCode) && "--trust-code",
       ].filter(Boolean).join(" ");
     };
     line.addEventListener("click", choose);
@@ -48,28 +48,28 @@ document.addEventListener("click", ({ target }) => {
   else if (target.dataset.row) showRows(+target.dataset.row);
 });
 
-// Spots are triples of x and y, in thousandths of the image, and a row.
-for (const image of document.querySelectorAll("img[data-spots]")) {
-  const spots = JSON.parse(image.dataset.spots);
+// A point is its x and y, in thousandths of the image, and its row of errors.csv.
+for (const image of document.querySelectorAll("img[data-points]")) {
+  const points = JSON.parse(image.dataset.points);
   const ring = image.nextElementSibling;
   const nearest = (event) => {
     let [found, least] = [null, 14];
-    for (const spot of spots) {
-      const dx = (spot[0] / 1000) * image.clientWidth - event.offsetX;
-      const distance = Math.hypot(dx, (spot[1] / 1000) * image.clientHeight - event.offsetY);
-      if (distance < least) [found, least] = [spot, distance];
+    for (const point of points) {
+      const dx = (point[0] / 1000) * image.clientWidth - event.offsetX;
+      const distance = Math.hypot(dx, (point[1] / 1000) * image.clientHeight - event.offsetY);
+      if (distance < least) [found, least] = [point, distance];
     }
     return found;
   };
   image.addEventListener("mousemove", (event) => {
-    const spot = nearest(event);
-    ring.hidden = !spot;
-    image.style.cursor = spot ? "pointer" : "";
-    if (spot) Object.assign(ring.style, { left: `${spot[0] / 10}%`, top: `${spot[1] / 10}%` });
+    const point = nearest(event);
+    ring.hidden = !point;
+    image.style.cursor = point ? "pointer" : "";
+    if (point) Object.assign(ring.style, { left: `${point[0] / 10}%`, top: `${point[1] / 10}%` });
   });
   image.addEventListener("mouseleave", () => { ring.hidden = true; });
   image.addEventListener("click", (event) => {
-    const spot = nearest(event);
-    if (spot) showRows(spot[2]);
+    const point = nearest(event);
+    if (point) showRows(point[2]);
   });
 }
