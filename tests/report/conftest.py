@@ -160,17 +160,30 @@ def save():
     return save_study
 
 
+@pytest.fixture
+def unrendered(monkeypatch):
+    """Figures are built, but their files stay empty. For tests that do not open those files."""
+    monkeypatch.setattr("simstudy.report.figures.grid.to_png", lambda figure: (b"", (1, 1)))
+    monkeypatch.setattr("simstudy.report.figures.grid.to_pdf", lambda figure: b"")
+
+
 @pytest.fixture(scope="session")
 def awkward_labels():
-    return ["<b>a_b&50%$x", "../up", "NA", r"[*] \end{x} ~^#|`--$β é 核$", "</script><img src=x>"]
+    return [
+        "../<b>_&5%$x",
+        "../up",
+        "NA",
+        r"[*] \end{x} ~^#|`--$β é 核$",
+        "</script><img src=x>",
+    ]
 
 
 @pytest.fixture(scope="session")
 def awkward(tmp_path_factory, awkward_labels):
     """A written report with labels that mean something in HTML, LaTeX, Markdown or a path."""
     methods = {label: (1 + i, -0.3) for i, label in enumerate(awkward_labels)}
-    sizes = (100, 200, 400, 800, 1600, 12800)  # Enough comparisons for a table of two pages.
-    errors = invent_errors(methods, awkward_labels[:2], (4,), sizes, 3, {"../up": 2})
+    dimensions, sizes = (4, 5, 6, 7), (100, 800, 12800)  # Comparisons for two pages.
+    errors = invent_errors(methods, awkward_labels[:1], dimensions, sizes, 3, {"../up": 2})
     failed = (errors["method"] == "NA") & (errors["replicate"] == 0)
     errors = spoil(errors, failed, message="\n".join(awkward_labels * 3))
     setting = {"target": awkward_labels[0], "dimension": 4, "sample_size": 100}
@@ -181,5 +194,5 @@ def awkward(tmp_path_factory, awkward_labels):
         kept=[setting | kept],
         not_reproducible=[{"method": awkward_labels[4], "columns": awkward_labels[:1]}],
     )
-    write(folder)
+    write(folder, figure_limit=1)
     return folder

@@ -18,7 +18,10 @@ FLAGS = [
     *("--headless", "--disable-gpu", "--disable-quic", "--no-first-run", "--disable-sync"),
     *("--disable-background-networking", "--disable-component-update", "--remote-debugging-pipe"),
 ]
-pytestmark = pytest.mark.skipif(not CHROMIUM, reason="chromium not on PATH")
+pytestmark = [
+    pytest.mark.skipif(not CHROMIUM, reason="chromium not on PATH"),
+    pytest.mark.xdist_group("awkward"),  # One process writes that report, and starts Chromium.
+]
 
 
 class Browser:
@@ -109,8 +112,8 @@ def test_findings_come_first_and_labels_stay_text(browser, awkward, awkward_labe
     assert texts("h2") == ["Findings", "Figures", "Tables", "Statistics", "Settings", "Provenance"]
     assert texts("#table-risks th")[3:-2] == awkward_labels
     assert texts("#table-kept td")[-1] == "; ".join(awkward_labels)
-    assert texts(".findings b")[2].startswith("</script><img src=x> is not reproducible in <b>a")
-    assert texts(".findings b")[3].startswith("<b>a_b&50%$x has the lowest mean squared error")
+    assert texts(".findings b")[2].startswith("</script><img src=x> is not reproducible in ../<b>")
+    assert texts(".findings b")[3].startswith(f"{awkward_labels[0]} has the lowest mean squared")
     links = browser.value(
         "[...document.querySelectorAll('.files a')].map(a => a.getAttribute('href'))"
     )
@@ -123,7 +126,7 @@ def test_a_heading_sorts_by_value_and_a_third_click_restores_the_order(browser, 
         document.querySelectorAll('#table-risks th button')[2].click();
         [...document.querySelectorAll('#table-risks td:nth-child(3)')].map(x => +x.textContent)
     """
-    sizes = [100, 200, 400, 800, 1600, 12800] * 2
+    sizes = [100, 800, 12800] * 4
 
     assert [browser.value(click) for _ in range(3)] == [sorted(sizes), sorted(sizes)[::-1], sizes]
 
@@ -136,7 +139,7 @@ def command(browser):
 def test_a_failure_leads_to_its_replay_with_labels_as_text(browser, awkward, awkward_labels):
     browser.open(awkward / "report.html", 360)
 
-    browser.value("document.querySelectorAll('#table-failures [data-row]')[1].click() || 0")
+    browser.value("document.querySelectorAll('#table-failures [data-row]')[0].click() || 0")
 
     assert command(browser) == [
         *("simstudy", "replay", ".", "--target", awkward_labels[0], "--dimension", "4"),

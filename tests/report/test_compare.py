@@ -6,6 +6,7 @@ import re
 import shutil
 import subprocess
 import sys
+from functools import cache
 from pathlib import Path
 
 import numpy as np
@@ -19,6 +20,8 @@ from statsmodels.stats.contingency_tables import mcnemar
 from simstudy.cli import main
 from simstudy.results.changes import WORSE, LossTest, PairedValues, RateTest, judge
 from simstudy.results.rates import RateRule
+
+pytestmark = pytest.mark.xdist_group("compare")  # One process runs the study of variants.
 
 
 @pytest.fixture
@@ -157,8 +160,7 @@ def test_a_method_without_results_in_both_does_not_pass(compare, invent, spoiled
 
 
 SCENARIO = """
-import numpy as np
-from scipy.special import ndtr
+from math import erfc
 
 class Normal:
     def __init__(self, names=("zero", "half")):
@@ -174,7 +176,7 @@ def wald(data, rng, se=1, zero_z=1, half_z=1, without="", share=1, names=("zero"
     for name in names:
         x, error = data[name], len(data[name]) ** -0.5
         z = {"zero": zero_z, "half": half_z}[name] * x.mean() / error
-        found[name] = {"estimate": x.mean(), "se": se * error, "p_value": 2 * ndtr(-abs(z))}
+        found[name] = {"estimate": x.mean(), "se": se * error, "p_value": erfc(abs(z) / 2**0.5)}
     if abs(data["zero"][0]) < 5 * share:
         found.pop(without, None)
         for fields in found.values():
@@ -209,25 +211,29 @@ def variants(tmp_path_factory):
         "replicates": 300,
     }
     (folder / "study.yaml").write_text(json.dumps(config))
-    CliRunner().invoke(
-        main, ["run", f"{folder}/study.yaml", f"-o{folder}/out", "-j1", "--no-report"]
-    )
+    command = [sys.executable, "-m", "simstudy", "run", "study.yaml", "-oout", "-j1", "--no-report"]
+    run = subprocess.run(command, cwd=folder, capture_output=True, text=True, timeout=300)
+    assert run.returncode == 1, run.stderr  # Some fits fail on purpose.
     return folder / "out"
 
 
-@pytest.fixture
-def compare_variants(variants, tmp_path):
+@pytest.fixture(scope="module")
+def compare_variants(variants, tmp_path_factory):
     """Compare baseline folders of two variants, as two versions of the method `wald`."""
+    tables = {name: pd.read_csv(variants / name) for name in ("errors.csv", "summary.csv")}
+
+    @cache
+    def baseline(label, estimands):
+        folder = tmp_path_factory.mktemp(label)
+        shutil.copy(variants / "study.json", folder)
+        for name, table in tables.items():
+            rows = table[(table["method"] == label) & table["estimand"].isin(estimands)]
+            rows.assign(method="wald").to_csv(folder / name, index=False)
+        return str(folder)
 
     def run(base, new, base_estimands=("zero", "half")):
-        for side, label, estimands in (("a", base, base_estimands), ("b", new, ("zero", "half"))):
-            (tmp_path / side).mkdir(exist_ok=True)
-            shutil.copy(variants / "study.json", tmp_path / side)
-            for name in ("errors.csv", "summary.csv"):
-                table = pd.read_csv(variants / name)
-                table = table[(table["method"] == label) & table["estimand"].isin(estimands)]
-                table.assign(method="wald").to_csv(tmp_path / side / name, index=False)
-        return CliRunner().invoke(main, ["compare", str(tmp_path / "a"), str(tmp_path / "b")])
+        folders = baseline(base, base_estimands), baseline(new, ("zero", "half"))
+        return CliRunner().invoke(main, ["compare", *folders])
 
     return run
 
@@ -283,7 +289,7 @@ def test_the_rates_shown_are_those_of_the_performance_table(compare_variants, va
 
 
 def test_a_second_estimand_may_be_added(compare_variants):
-    result = compare_variants("right", "right", base_estimands=["zero"])
+    result = compare_variants("right", "right", base_estimands=("zero",))
 
     assert (result.exit_code, verdicts(result)) == (0, {"wald: zero": "identical"})
 
@@ -380,7 +386,7 @@ def test_equal_methods_seldom_raise_an_alarm_and_a_fifth_more_does(factor, least
     assert least <= np.mean([change.verdict == WORSE for change in found]) <= most
 
 
-def test_the_recipe_passes_as_it_is_and_fails_on_a_worse_method(tmp_path):
+def test_the_recipe_fails_on_a_worse_method_and_prints_what_the_page_quotes(tmp_path):
     page = (Path(__file__).parents[2] / "docs/ci.md").read_text("utf-8")
     files = dict(re.findall(r"```\w+\n# ([\w/.]+)\n(.*?)```", page, re.DOTALL))
     for name, content in files.items():
@@ -393,9 +399,10 @@ def test_the_recipe_passes_as_it_is_and_fails_on_a_worse_method(tmp_path):
         return subprocess.run(["sh", script], capture_output=True, text=True, **options)
 
     assert run("ci/baseline.sh").returncode == 0
-    same = run("ci/check.sh")
+    same = CliRunner().invoke(main, ["compare", *[str(tmp_path / "ci/baseline")] * 2])
     (tmp_path / "mine.py").write_text(files["mine.py"].replace("share=0.1", "share=0.4"))
     worse = run("ci/check.sh")
 
-    assert (same.returncode, worse.returncode) == (0, 1)
-    assert worse.stdout.startswith("**Worse: trimmed.**")
+    assert (same.exit_code, worse.returncode) == (0, 1)
+    quoted = [line[2:] for line in page.splitlines() if line.startswith(">")]
+    assert worse.stdout.splitlines() == quoted

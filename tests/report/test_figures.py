@@ -22,7 +22,7 @@ EIGHT = {f"a-long-method-label-{m}": (0.6**m, -0.2 - m / 20) for m in range(8)}
 
 
 @pytest.fixture
-def draw(tmp_path, save, monkeypatch):
+def draw(tmp_path, save, monkeypatch, unrendered):
     """Draw a study's figures, and return them by name with the notes of what is left out."""
     figures = {}
     finish = FigureGrid.finish

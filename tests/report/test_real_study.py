@@ -9,7 +9,7 @@ from simstudy.columns import read_table
 from simstudy.report import write
 
 
-def test_a_real_study_is_reported_from_its_tables_alone(tmp_path):
+def test_a_real_study_is_reported_from_its_tables_alone(tmp_path, unrendered):
     config = {
         "densities": "copula",
         "dimensions": 3,
@@ -19,7 +19,7 @@ def test_a_real_study_is_reported_from_its_tables_alone(tmp_path):
         "test_size": 500,
         "metrics": ["kl"],
     }
-    errors = simstudy.run(config, output=tmp_path / "run")
+    errors = simstudy.run(config, output=tmp_path / "run", jobs=1, report=False)
     clone = tmp_path / "clone"
     clone.mkdir()
     for path in [*tmp_path.glob("run/*.csv"), tmp_path / "run/study.json"]:

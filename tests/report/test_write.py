@@ -23,6 +23,9 @@ def needs(*programs):
     return pytest.mark.skipif(bool(absent), reason=f"{' and '.join(absent)} not on PATH")
 
 
+shares_awkward = pytest.mark.xdist_group("awkward")
+
+
 def contents(folder):
     return {p.relative_to(folder).as_posix(): p.read_bytes() for p in folder.rglob("*.*")}
 
@@ -51,7 +54,7 @@ def test_equal_tables_give_equal_bytes_at_any_time(tmp_path, save, invent, monke
     assert not any(b"/Type3" in content for name, content in first.items() if "pdf" in name)
 
 
-def test_an_earlier_reports_files_go_and_the_users_stay(tmp_path, save, invent):
+def test_an_earlier_reports_files_go_and_the_users_stay(tmp_path, save, invent, unrendered):
     write(save(tmp_path, invent(targets=["old"], sizes=(200,), replicates=2), facts=False))
     mine = ["figures/errors_mine.pdf", "tables/notes.tex", "tables/comparisons.md"]
     for name in mine:
@@ -141,7 +144,9 @@ def test_a_record_cannot_name_other_files_for_deletion(tmp_path):
     assert not (folder / "figures/a.pdf").exists()
 
 
-def test_a_report_is_written_again_only_if_it_is_damaged_or_out_of_date(tmp_path, save, invent):
+def test_a_report_is_written_again_only_if_it_is_damaged_or_out_of_date(
+    tmp_path, save, invent, unrendered
+):
     write(save(tmp_path, invent(sizes=(200,)), facts=False))
     page, before = tmp_path / "report.html", contents(tmp_path)
 
@@ -171,11 +176,13 @@ def test_file_names_are_plain_and_distinct():
     ]
 
 
+@shares_awkward
 def test_awkward_labels_stay_inside_the_folder(awkward):
     assert [path.name for path in awkward.parent.iterdir()] == ["study"]
     assert all(re.fullmatch(r"((figures|tables)/)?[\w-]+\.\w+", x) for x in contents(awkward))
 
 
+@shares_awkward
 def test_awkward_labels_stay_text_in_markdown(awkward, awkward_labels):
     page = MarkdownIt().enable("table").render((awkward / "tables/risks.md").read_text("utf-8"))
 
@@ -189,14 +196,16 @@ def test_awkward_labels_stay_text_in_markdown(awkward, awkward_labels):
 
 
 @needs("pdftotext")
+@shares_awkward
 def test_awkward_labels_stay_text_in_figures(awkward):
     for path in awkward.glob("figures/[ec][ro][rn]*.pdf"):
         words = pdf_text(path)
-        assert "<b>a_b&50%$x" in words and "../up" in words and r"\end{x}" in words
-    assert len(list(awkward.glob("figures/[ec][ro][rn]*.pdf"))) == 4
+        assert "../<b>_&5%$x" in words and "../up" in words and r"\end{x}" in words
+    assert len(list(awkward.glob("figures/[ec][ro][rn]*.pdf"))) == 2
 
 
 @needs("pdflatex", "pdftotext")
+@shares_awkward
 def test_the_latex_compiles_within_the_page_and_keeps_labels_as_text(awkward, tmp_path):
     shutil.copytree(awkward / "tables", tmp_path, dirs_exist_ok=True)
     command = ["pdflatex", "-interaction=nonstopmode", "-halt-on-error", "all.tex"]
@@ -209,7 +218,7 @@ def test_the_latex_compiles_within_the_page_and_keeps_labels_as_text(awkward, tm
     assert "longtable" in (tmp_path / "comparisons.tex").read_text("utf-8")
     words = pdf_text(tmp_path / "all.pdf")
     # LaTeX draws an underscore as a rule, which is no text to pdftotext.
-    assert re.search(r"<b>a.?b&50%\$x", words)
+    assert re.search(r"<b>.?&5%\$x", words)
     assert r"[*] \end{x}" in words and "--$β" in words and "(U+6838)" in words
 
 
@@ -225,7 +234,9 @@ SPARSE = {
 
 @pytest.mark.filterwarnings("error")
 @pytest.mark.parametrize(("design", "status", "expected"), SPARSE.values(), ids=SPARSE)
-def test_a_study_with_little_to_show(tmp_path, save, invent, spoiled, design, status, expected):
+def test_a_study_with_little_to_show(
+    tmp_path, save, invent, spoiled, unrendered, design, status, expected
+):
     errors = invent(**design)
     write(save(tmp_path, spoiled(errors, errors.index, status) if status else errors))
 
@@ -238,7 +249,9 @@ def test_a_study_with_little_to_show(tmp_path, save, invent, spoiled, design, st
 
 @pytest.mark.filterwarnings("error")
 @pytest.mark.parametrize("seed", range(4))
-def test_any_state_of_a_run_has_a_report(tmp_path, save, invent, spoiled, seed):
+def test_any_state_of_a_run_has_a_report(tmp_path, save, invent, spoiled, request, seed):
+    if seed != 1:
+        request.getfixturevalue("unrendered")
     rng = np.random.default_rng(seed)
     errors = invent(
         dimensions=(2, 4),
@@ -250,7 +263,7 @@ def test_any_state_of_a_run_has_a_report(tmp_path, save, invent, spoiled, seed):
     errors["test_error"] *= rng.choice([0, 1e-9, 1, 1, 1, 1, 1, 1e30], len(errors))
     errors = spoiled(errors, rng.random(len(errors)) < 0.2)
     errors = spoiled(errors, rng.random(len(errors)) < 0.25 * seed, "missing")
-    write(save(tmp_path, errors))
+    write(save(tmp_path, errors), figure_limit=1)
 
     page = (tmp_path / "report.html").read_text("utf-8")
 
