@@ -1,13 +1,15 @@
 """The findings and tables of small studies whose answers can be worked out by hand."""
 
+import re
+
 import numpy as np
 import pandas as pd
 import pytest
 
 from simstudy.report import terminal_table, text
-from simstudy.report.document import exhibits
+from simstudy.report.csv_tables import all_pairs
+from simstudy.report.document import all_tables
 from simstudy.report.page import all_findings
-from simstudy.report.tables import all_pairs
 from simstudy.results.analysis import Analysis
 from simstudy.results.reading import Results
 
@@ -35,7 +37,7 @@ def prose(analysis):
 
 
 def table(analysis, name):
-    (found,) = (table for table in exhibits(analysis) if table.name == name)
+    (found,) = (table for table in all_tables(analysis) if table.name == name)
     return [dict(zip(found.header, row, strict=True)) for row in found.rows]
 
 
@@ -169,7 +171,7 @@ def test_an_average_of_networks_is_the_answer(study, invent):
 
     analysis = study(errors)
 
-    assert analysis.standings[0].mean.value == pytest.approx(5)
+    assert analysis.overall_ratios[0].mean.value == pytest.approx(5)
     assert table(analysis, "networks")[0]["Networks"].value == 12
 
 
@@ -256,7 +258,7 @@ def test_a_heavy_tailed_risk_is_no_number_and_has_no_winner_ratio_or_slope(study
     assert bold(analysis) == [[], ["FD"]]
     assert [row["Method"].text for row in table(analysis, "comparisons")] == ["KDE", "KDE", "SD"]
     assert "SD" not in table(analysis, "slopes")[0]
-    assert [len(row.ratios) for row in analysis.standings] == [2, 1]
+    assert [len(row.ratios) for row in analysis.overall_ratios] == [2, 1]
     assert "in 1 of 6 cases; add l1 or hellinger to the config's metrics" in prose(analysis)
     assert "--metric l1 leads with it" in prose(study(errors, heavy=heavy, metrics=["l1"]))
     assert "a larger test_size" in prose(study(errors, heavy="method == 'SD'", metrics=["l1"]))
@@ -284,7 +286,7 @@ def test_where_higher_is_better_the_highest_wins(study, invent):
 
     assert prose(analysis).startswith("SD has the highest accuracy")
     assert bold(analysis) == [["SD"], ["SD"]]
-    assert [row.method for row in analysis.standings] == ["KDE", "FD"]
+    assert [row.method for row in analysis.overall_ratios] == ["KDE", "FD"]
 
 
 def test_a_users_kind_has_its_parts_as_targets_and_no_lone_dimension(study, invent, spoiled):
@@ -306,8 +308,61 @@ def test_a_users_kind_has_its_parts_as_targets_and_no_lone_dimension(study, inve
     assert table(analysis, "warnings")[0]["Message"].text == "slow"
 
 
+def test_kept_rows_are_summed_up_in_a_warning_and_listed_in_a_table(study, invent, tmp_path):
+    cell = {"target": "NBm", "dimension": 4, "sample_size": 200, "method": "KDE"}
+    kept = [
+        cell | {"fits": 3, "replicates": [[0, 2], [3, 4]], "changes": ["mine.py", "numpy 1 to 2"]},
+        cell | {"method": "FD", "fits": 4, "replicates": [[0, 4]], "changes": ["mine.py"]},
+        cell | {"sample_size": 1000, "fits": 1, "replicates": [[2, 3]], "changes": []},
+    ]
+
+    analysis = study(invent(replicates=4), kept=kept)
+
+    first = all_findings(analysis)[0]
+    assert first.warning and first.claim == (
+        "8 fits of KDE and FD in 2 settings were kept with --keep, and not made again after these "
+        "changes: mine.py and numpy 1 to 2."
+    )
+    assert first.claim in " ".join(terminal_table(tmp_path).split())
+    assert [[cell.text for cell in row.values()][2:] for row in table(analysis, "kept")] == [
+        ["200", "KDE", "3", "0 to 1, 3", "mine.py; numpy 1 to 2"],
+        ["200", "FD", "4", "0 to 3", "mine.py"],
+        ["1000", "KDE", "1", "2", text.NONE],
+    ]
+
+
+def test_a_method_that_is_not_reproducible_is_named_with_its_columns(study, invent, tmp_path):
+    columns = {"KDE": ["test_error", "x"], "SD": ["seconds"], "FD": ["test_error", "x"]}
+    entries = [{"method": method, "columns": names} for method, names in columns.items()]
+
+    loss, timing = all_findings(study(invent(), not_reproducible=entries))[:2]
+
+    assert loss.claim == "KDE and FD are not reproducible." and "test_error and x" in loss.detail
+    assert timing.claim == "SD is not reproducible in seconds only."
+    assert loss.warning and timing.warning
+    assert terminal_table(tmp_path).endswith(f"{loss.claim}\n{timing.claim}")
+
+
+@pytest.mark.parametrize("spelling", [str.upper, str.capitalize])
+def test_booleans_are_read_in_either_spelling_and_with_gaps(tmp_path, save, invent, spelling):
+    errors = invent(replicates=2, networks={"FD": 9})
+    save(tmp_path, errors, heavy="method == 'SD'", facts=False)
+    summary = pd.read_csv(tmp_path / "summary.csv")
+    summary["heavy_tail"] = summary["heavy_tail"].astype(object).where(summary.index > 0)
+    summary.to_csv(tmp_path / "summary.csv", index=False)
+    for path in tmp_path.glob("*.csv"):
+        path.write_text(re.sub("True|False", lambda x: spelling(x[0]), path.read_text()))
+
+    analysis = Analysis(Results(tmp_path))
+
+    read = analysis.results.errors
+    assert read["selected"].tolist() == errors["selected"].tolist()
+    assert np.array_equal(read["collapsed"], errors["collapsed"].astype(float), equal_nan=True)
+    assert analysis.risks.heavy.tolist() == [[False, True, False]] * 2
+
+
 def test_settings_may_differ_in_their_replicates(study, monkeypatch):
-    monkeypatch.setattr("simstudy.results.reading._BLOCK", 3)
+    monkeypatch.setattr("simstudy.results.csv_blocks._BLOCK_ROWS", 3)
     errors = {("A", 100): [1, 2, 3, 6], ("B", 100): [3, 4, 5, 8]}
     errors |= {("A", 200): [1, 2], ("B", 200): [2, 7]}
     short = {"target": "T", "dimension": 4, "sample_size": 100, "precision": 0.36}
