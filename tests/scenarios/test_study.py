@@ -67,6 +67,10 @@ def folder(tmp_path_factory):
     return run(tmp_path_factory.mktemp("scenarios"), "study")
 
 
+shares_the_study = pytest.mark.xdist_group("scenarios")
+
+
+@shares_the_study
 def test_wrong_results_are_failed_rows_and_are_counted_beside_each_measure(folder):
     errors, table = simstudy.load(folder), read_table(folder / "performance.csv")
 
@@ -83,6 +87,7 @@ def test_wrong_results_are_failed_rows_and_are_counted_beside_each_measure(folde
     assert set(table.estimand[table.method == "Rash"]) == {"NA"}
 
 
+@shares_the_study
 def test_findings_name_the_faulty_method_and_clear_the_exact_one(folder):
     claims = [(f.claim, f.warning) for f in section.findings(Analysis(Results(folder)))]
 
@@ -96,6 +101,7 @@ def test_findings_name_the_faulty_method_and_clear_the_exact_one(folder):
     ]
 
 
+@shares_the_study
 def test_the_terminal_has_every_measure_and_keeps_the_rows_at_fault(folder):
     shown = report.terminal_table(folder)
 
@@ -109,6 +115,7 @@ def test_the_terminal_has_every_measure_and_keeps_the_rows_at_fault(folder):
     assert "Rash undercovers" in shown
 
 
+@shares_the_study
 def test_a_reference_chosen_later_gives_the_tables_of_one_chosen_in_the_config(folder, tmp_path):
     other = run(tmp_path, "other", report={"reference": "Rash"})
 
@@ -124,6 +131,7 @@ def test_a_reference_chosen_later_gives_the_tables_of_one_chosen_in_the_config(f
     assert later == configured != default
 
 
+@shares_the_study
 def test_the_report_has_its_figures_and_an_estimands_name_stays_text(folder):
     report.write(folder)
 
