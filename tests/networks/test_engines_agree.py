@@ -1,4 +1,8 @@
-"""The compiled engine against TensorFlow and tfmot, from the same weights and batch order."""
+"""The compiled engine against TensorFlow and tfmot, from the same weights and batch order.
+
+TensorFlow's time goes into tracing each pruned layer and starting each epoch. So one case has the
+paper's depth, and the others as few layers and epochs as show their point.
+"""
 
 import subprocess
 import sys
@@ -8,8 +12,6 @@ import numpy as np
 import pytest
 
 from simstudy.networks import Recipe, Training, numba_engine, train
-
-pytestmark = pytest.mark.xdist_group("tensorflow")
 
 
 @pytest.fixture(scope="module")
@@ -28,13 +30,13 @@ def orders(recipe):
     [
         # The paper's network at n = 200. Its 7 batches end with one of 8 points.
         Training(epochs=60, dtype="float64").recipe(4, 200, 200),
-        Training(epochs=60, dtype="float64", pruning="budget").recipe(4, 200, 200),
+        Training(epochs=20, dtype="float64", depth=2, pruning="budget").recipe(4, 200, 200),
         # SD at d = 12. Updates fall on an epoch's first step too, where pruned weights are 0.
-        Training(epochs=29, dtype="float64").recipe(12, 200, 100),
+        Training(epochs=29, dtype="float64", depth=2).recipe(12, 200, 100),
         # Masks updated every 100 steps, as in full-length training.
-        Recipe(3, depth=2, width=5, points=70, budget=20, epochs=540, dtype="float64"),
+        Recipe(3, depth=2, width=5, points=840, budget=20, epochs=60, dtype="float64"),
         # A budget under one weight for each matrix.
-        Recipe(2, depth=3, width=6, points=40, budget=1e-9, epochs=20, dtype="float64"),
+        Recipe(2, depth=2, width=6, points=40, budget=1e-9, epochs=20, dtype="float64"),
     ],
     ids=["published", "budget", "split", "every-100-steps", "tiny-budget"],
 )
@@ -62,20 +64,20 @@ def test_bounded_weights_agree_and_hold(keras_engine, regression, assert_same):
 
 
 def test_retired_units_change_nothing(keras_engine, regression, assert_same):
-    recipe = Training(epochs=60, dtype="float64").recipe(4, 200, 200)
+    recipe = Training(epochs=30, dtype="float64", depth=3, budget=50).recipe(4, 200, 200)
     x, y = regression(recipe)
     initial = recipe.initial(np.random.default_rng(2))
     dead = [0, 3, 4, 9, 10]
-    for layer in 0, 3, 7:
+    for layer in range(3):
         initial.biases[layer][dead] = -3
         # The first and last matrices keep their dead weights, which must still be ranked.
         initial.weights[layer][:, dead] *= layer == 0
-        initial.weights[layer + 1][dead] *= layer == 7
+        initial.weights[layer + 1][dead] *= layer == 2
     trainer = numba_engine.Trainer(recipe, x, y, initial)
 
     actual = trainer.fit(orders(recipe))
 
-    assert (trainer.net.live[[1, 4, 8]] <= 10).all()
+    assert (trainer.net.live[1:-1] <= 10).all()
     assert np.count_nonzero(actual.weights[0][:, dead]) > 0
     expected = keras_engine.fit(recipe, x, y, initial, orders(recipe))
     assert_same(actual, expected, atol=1e-8, masks=False)
@@ -127,11 +129,12 @@ assert tf.keras.version().startswith("3.")
 import numpy as np
 from simstudy.networks import Training, train
 rng = np.random.default_rng(0)
-recipe = Training(epochs=5, engine="keras", depth=2).recipe(2, 200, 200)
+recipe = Training(epochs=5, engine="keras", depth=1, budget=20).recipe(2, 200, 200)
 found = train(recipe, rng.random((200, 2)), rng.random(200), rng).diagnostics
 assert found["nonzero_weights"] == found["scheduled_weights"] < recipe.sizes.sum()
+gc.freeze()  # or the exit collects all of TensorFlow
 """
-    clean = "import os; os.environ.pop('TF_USE_LEGACY_KERAS', None)\n"
+    clean = "import gc, os; gc.disable(); os.environ.pop('TF_USE_LEGACY_KERAS', None)\n"
     subprocess.run([sys.executable, "-c", clean + code], check=True)
 
 

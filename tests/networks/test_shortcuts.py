@@ -88,20 +88,21 @@ def test_training_leaves_denormals_to_the_caller(regression):
 
 def test_a_generic_processor_trains_the_same_network(tmp_path):
     code = """
-import sys, numpy as np
+import numpy as np
 from simstudy.networks import Training, train
 rng = np.random.default_rng(0)
 x = rng.random((200, 4))
 network = train(Training(epochs=30, dtype="float64").recipe(4, 200, 200), x, x[:, 0], rng)
-np.save(sys.argv[1], network.predict(x))
+values = network.predict(x)
 """
-    for name, settings in {"native": {}, "generic": {"NUMBA_CPU_NAME": "generic"}}.items():
-        command = [sys.executable, "-c", code, tmp_path / name]
-        subprocess.run(command, env=os.environ | settings, check=True)
+    saving = f"import gc, sys; gc.disable(){code}np.save(sys.argv[1], values)"
+    command = [sys.executable, "-c", saving, tmp_path / "generic"]
 
-    native = np.load(tmp_path / "native.npy")
-    assert native.std() > 0.01
-    assert_allclose(np.load(tmp_path / "generic.npy"), native, atol=1e-8)
+    exec(code, native := {})
+    subprocess.run(command, env=os.environ | {"NUMBA_CPU_NAME": "generic"}, check=True)
+
+    assert native["values"].std() > 0.01
+    assert_allclose(np.load(tmp_path / "generic.npy"), native["values"], atol=1e-8)
 
 
 @pytest.mark.parametrize("value", [np.nan, np.inf, 1e30])

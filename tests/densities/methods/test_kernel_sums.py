@@ -161,7 +161,7 @@ def test_mass_of_a_radial_kernel_that_covers_the_cube(d):
     assert_allclose(Kernel().mass_in_box(x, [0, 1], h), expected, rtol=1e-3)
 
 
-def test_sums_are_right_on_a_processor_without_wide_vectors(tmp_path):
+def test_sums_are_right_on_a_processor_without_wide_vectors():
     script = """if True:
         import numpy as np
         from simstudy.densities.methods.pair_sums import Pairs
@@ -171,5 +171,5 @@ def test_sums_are_right_on_a_processor_without_wide_vectors(tmp_path):
         np.testing.assert_allclose(radial, np.maximum(1 - 4 * squares, 0).sum(axis=1), 1e-12)
         np.testing.assert_allclose(gaussian, np.exp(-squares / 2).sum(axis=1), 1e-12)
     """
-    generic = {"NUMBA_CPU_NAME": "generic", "NUMBA_CACHE_DIR": str(tmp_path)}
+    generic = {"NUMBA_CPU_NAME": "generic"}
     subprocess.run([sys.executable, "-c", script], env=os.environ | generic, check=True)
