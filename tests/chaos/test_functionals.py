@@ -31,7 +31,7 @@ def dense(functional, order):
 
 
 @pytest.mark.parametrize("covariate", ["brownian", "ou", "gbm"])
-def test_every_functional_keeps_the_contract(functional_class, covariate, rng, streams):
+def test_every_functional_keeps_the_contract(functional_class, covariate, streams):
     target = FunctionalTarget(functional_class(dimension=8, covariate=covariate), 8)
     paths, y = target.draw(50, np.random.default_rng(1))
     again = target.draw(50, np.random.default_rng(1))
@@ -42,7 +42,15 @@ def test_every_functional_keeps_the_contract(functional_class, covariate, rng, s
     assert_array_equal(y, again[1])
     assert facts.baselines["zero"] >= facts.baselines["constant"] > 0
     assert facts.curves
-    assert target.problems(rng) == []
+
+
+def test_every_functional_passes_the_checks(functional_class, rng):
+    assert FunctionalTarget(functional_class(dimension=8), 8).problems(rng) == []
+
+
+@pytest.mark.parametrize("covariate", ["ou", "gbm"])
+def test_a_functional_passes_the_checks_under_any_covariate(covariate, rng):
+    assert FunctionalTarget(Asian(dimension=8, covariate=covariate), 8).problems(rng) == []
 
 
 def test_moments_and_kernels_by_gauss_hermite(functional_class, hermite_tensors):

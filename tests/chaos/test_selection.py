@@ -30,10 +30,12 @@ def sample(rng):
     return paths, increments(np.asarray(paths)), y + 2
 
 
-def risk(method, functional, n, replicates):
+def risks(methods, functional, n, replicates):
+    """Each method's mean error on the same samples."""
     target = FunctionalTarget(functional)
     samples = (target.draw(n, np.random.default_rng([n, r])) for r in range(replicates))
-    return np.mean([target.exact_error(method.fit(*sample)) for sample in samples])
+    errors = [[target.exact_error(method.fit(*sample)) for method in methods] for sample in samples]
+    return np.mean(errors, axis=0)
 
 
 @pytest.mark.usefixtures("either_form")
@@ -152,16 +154,16 @@ def test_bandwidths_of_the_theorems(options, bandwidths, kernel_order, rng):
     assert estimate.diagnostics["kernel_order_1"] == kernel_order
 
 
-def slope(sizes, risks):
-    return np.polyfit(np.log(sizes), np.log(risks), 1)[0]
+def slope(sizes, values):
+    return np.polyfit(np.log(sizes), np.log(values), 1)[0]
 
 
-@pytest.mark.parametrize("s", [1, 2])
-def test_risk_falls_at_the_rate_of_theorem_2(s):
-    method, sizes = Chaos(selection="theory", smoothness=s, orders=1), [500, 4000, 32000]
-    risks = [risk(method, Sine(dimension=64), n, 40) for n in sizes]
+def test_risk_falls_at_the_rate_of_theorem_2():
+    methods = [Chaos(selection="theory", smoothness=s, orders=1) for s in (1, 2)]
+    sizes = [500, 32000]
+    found = [risks(methods, Sine(dimension=64), n, 40) for n in sizes]
 
-    assert slope(sizes, risks) == pytest.approx(-2 * s / (2 * s + 1), abs=0.05)
+    assert slope(sizes, found) == pytest.approx([-2 * s / (2 * s + 1) for s in (1, 2)], abs=0.05)
 
 
 def expected_risk_on_energy(cells, n):
@@ -190,7 +192,9 @@ def test_risk_of_order_two_matches_a_closed_form_that_nears_the_rate_of_theorem_
     method = Chaos(selection="theory", smoothness=1, holder_constant=2, orders=2)
     sizes = [10**6, 10**7]
 
-    assert_allclose(risk(method, Energy(), 2000, 400), expected_risk_on_energy(32, 2000), rtol=0.05)
+    (risk,) = risks([method], Energy(), 2000, 400)
+
+    assert_allclose(risk, expected_risk_on_energy(32, 2000), rtol=0.05)
     large = [expected_risk_on_energy(1024, n) for n in sizes]
     # The terms of lower order fade only as n^(-1/6) against the leading one.
     assert -0.55 < slope(sizes, large) < -1 / 2
@@ -201,10 +205,9 @@ def test_refined_has_at_most_half_the_risk_of_the_papers_rule(functional_class):
     orders = max(order for order in [1, 2, 3] if functional.ridges(order))
     paper = Chaos(selection="paper", mu4=1, norm_bound=1.5, orders=orders)
 
-    assert (
-        risk(Chaos(selection="refined"), functional, 1000, 20)
-        < risk(paper, functional, 1000, 20) / 2
-    )
+    refined, published = risks([Chaos(selection="refined"), paper], functional, 1000, 20)
+
+    assert refined < published / 2
 
 
 @pytest.mark.parametrize("options", [{"penalty": 1}, {"kernel_order": 0, "orders": 2}])

@@ -6,12 +6,18 @@ import numpy as np
 import pytest
 from scipy import stats
 
+from simstudy.densities import checks
 from simstudy.densities.kind import DensityTarget
 
 
 def problems(d, pdf, sample, **attributes):
     density = SimpleNamespace(pdf=pdf, sample=sample, **attributes)
     return DensityTarget(density, d).problems(np.random.default_rng(0))
+
+
+def shrink_pools(monkeypatch):
+    """For gross faults. What is found in these pools is found in the full ones."""
+    monkeypatch.setattr(checks, "_POINTS", checks._POINTS // 4)
 
 
 @pytest.mark.parametrize(("d", "mass"), [(4, 0.98), (4, 5000), (12, 1.02)])
@@ -83,7 +89,9 @@ def uniform(n, rng):
         (lambda x: {}["oops"], uniform, "KeyError: 'oops'"),
     ],
 )
-def test_misbehaviour(pdf, sample, message):
+def test_misbehaviour(pdf, sample, message, monkeypatch):
+    shrink_pools(monkeypatch)
+
     (found,) = problems(2, pdf, sample)
 
     assert message in found
@@ -117,7 +125,7 @@ def test_draws_outside_the_declared_support():
         (stats.uniform(-3, 10), lambda x: np.full(x.shape, 0.1), (-3, 7)),
     ],
 )
-def test_densities_off_the_cube_or_unbounded(law, pdf, support, declared):
+def test_densities_off_the_cube_or_unbounded(law, pdf, support, declared, monkeypatch):
     def run(mass):
         return problems(
             2,
@@ -127,6 +135,7 @@ def test_densities_off_the_cube_or_unbounded(law, pdf, support, declared):
         )
 
     assert run(1) == []
+    shrink_pools(monkeypatch)
     assert "total mass of about 1.1," in run(1.1)[0]
 
 

@@ -12,7 +12,8 @@ from simstudy.contracts import Density
 from simstudy.densities.kind import DensityTarget
 
 CONFIG = Path(__file__).parents[2] / "configs" / "families.yaml"
-ENTRIES = {name: {"name": name} for name in ("NBm", "NBs", "BTm", "BTs", "copula")}
+NAMED = "NBm", "NBs", "BTm", "BTs", "copula"
+ENTRIES = {name: {"name": name} for name in NAMED}
 ENTRIES |= {entry["name"]: entry for entry in yaml.safe_load(CONFIG.read_text())["densities"]}
 
 
@@ -22,8 +23,13 @@ def density(request, build):
     return build(dimension=d, **ENTRIES[name])
 
 
-def test_mass_is_one_and_the_sampler_follows_the_pdf(density):
-    assert DensityTarget(density, density.dimension).problems(np.random.default_rng(0)) == []
+@pytest.mark.parametrize("name", ENTRIES)
+def test_mass_is_one_and_the_sampler_follows_the_pdf(build, name):
+    # The paper's greater dimension, or one in which each list of the config comes round again.
+    d = 12 if name in NAMED else 6
+    target = DensityTarget(build(dimension=d, **ENTRIES[name]), d)
+
+    assert target.problems(np.random.default_rng(0)) == []
 
 
 def test_samples_lie_in_the_cube_and_repeat_with_their_seed(density):

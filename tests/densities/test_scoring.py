@@ -275,8 +275,7 @@ def test_metrics_hold_where_every_density_underflows(streams):
     assert row["mass"] == pytest.approx(1, abs=0.02)
 
 
-@pytest.mark.parametrize("metric", ["test_error", "ise", "l1", "hellinger", "mass"])
-def test_standard_errors_match_the_spread_over_seeds(target, metric):
+def test_standard_errors_match_the_spread_over_seeds(target):
     rows = [
         target.scorer(
             1000,
@@ -286,10 +285,12 @@ def test_standard_errors_match_the_spread_over_seeds(target, metric):
         for s in range(200)
     ]
 
-    spread = np.std([row[metric] for row in rows], ddof=1)
+    metrics = ["test_error", "ise", "l1", "hellinger", "mass"]
+    spreads = {m: np.std([row[m] for row in rows], ddof=1) for m in metrics}
+    stated = {m: np.mean([row[f"{m}_se"] for row in rows]) for m in metrics}
 
     # A standard deviation of 200 numbers is itself off by about 5%.
-    assert np.mean([row[f"{metric}_se"] for row in rows]) == pytest.approx(spread, rel=0.2)
+    assert stated == pytest.approx(spreads, rel=0.2)
 
 
 def test_unknown_metric_is_refused_with_the_choices(target):

@@ -7,7 +7,7 @@ from sklearn.cluster import KMeans
 from sklearn.ensemble import IsolationForest, RandomForestRegressor
 from sklearn.kernel_ridge import KernelRidge
 from sklearn.linear_model import LinearRegression, LogisticRegression
-from sklearn.model_selection import GridSearchCV, LeaveOneOut
+from sklearn.model_selection import GridSearchCV
 from sklearn.neighbors import KernelDensity, KNeighborsRegressor
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
@@ -64,16 +64,13 @@ def test_least_squares_is_scikit_learns_even_with_a_repeated_or_constant_coordin
 @pytest.mark.parametrize("d", [2, 5])
 def test_knn_is_scikit_learns_leave_one_out_on_standardised_points(d):
     z = StandardScaler().fit(RAW[:24, :d]).transform(RAW[:, :d])
-    search = GridSearchCV(
-        KNeighborsRegressor(),
-        {"n_neighbors": range(1, 10)},
-        scoring="neg_mean_squared_error",
-        cv=LeaveOneOut(),
-    )
+    peers = [KNeighborsRegressor(k).fit(z[:24], Y[:24]) for k in range(1, 10)]
+    # Asked about no points, scikit-learn predicts each of its own from the others.
+    best = min(peers, key=lambda peer: np.square(peer.predict(None) - Y[:24]).sum())
 
     estimate = NearestNeighbours().fit(RAW[:24, :d], Y[:24])
 
-    assert_allclose(estimate.predict(RAW[24:, :d]), search.fit(z[:24], Y[:24]).predict(z[24:]))
+    assert_allclose(estimate.predict(RAW[24:, :d]), best.predict(z[24:]))
 
 
 def test_nadaraya_watson_matches_its_definition_at_the_narrow_bandwidth_of_a_spiky_truth():
