@@ -6,8 +6,6 @@ each kind, run with each of SEEDS seeds; its long-run values are the means over 
 
 import sys
 from collections.abc import Iterator
-from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any
 from unittest.mock import patch
 
@@ -17,12 +15,13 @@ from benchmarks.timing import print_table
 from simstudy.config.resolve import load_study
 from simstudy.contracts import Array
 from simstudy.execute.cache import WorkerCache
-from simstudy.execute.fitter import perform
-from simstudy.execute.tasks import Results, make_task
+from simstudy.execute.outbox import Outbox
+from simstudy.execute.tasks import FitTask
 from simstudy.plan.model import NO_MEMBER
 from simstudy.plan.planner import make_plan
 from simstudy.results import inference
-from simstudy.storage.index import ResultIndex, part_column
+from simstudy.storage.index import ResultIndex
+from simstudy.storage.records import part_column
 from simstudy.storage.store import Store
 
 REPLICATES = 10, 50
@@ -122,15 +121,16 @@ def run(config: dict[str, Any], seed: int) -> Array:
     plan = make_plan(
         load_study(config | {"sample_sizes": SIZES, "replicates": count, "seed": seed})
     )
-    units, bench = np.column_stack([np.arange(count), np.full(count, NO_MEMBER)]), WorkerCache()
+    units, cache = np.column_stack([np.arange(count), np.full(count, NO_MEMBER)]), WorkerCache()
     column = part_column(next(iter(plan.problems[0].parts), None), "test_error")
     cells = sorted(plan.cells, key=lambda cell: (cell.method, cell.sample_size))
-    with TemporaryDirectory() as folder:
-        ledger, news = ResultIndex(plan, Store(Path(folder))), []
-        for cell in cells:
-            perform(make_task(ledger, "fit", cell, units), bench, news.append)
-        ledger.store.add([x for sent in news if isinstance(sent, Results) for x in sent.records])
-        losses = [ledger.fits(cell, 0, count, [column]).numbers(column) for cell in cells]
+    index, sent = ResultIndex(plan, Store()), []
+    for cell in cells:
+        task = FitTask.of(index, cell, units)
+        task.run(cache, outbox := Outbox(task, sent.append, cold=False))
+        outbox.flush()
+    index.store.remember(record for output in sent for record in output.records)
+    losses = [index.read(cell, 0, count, [column]).numbers(column) for cell in cells]
     return np.reshape(losses, (2, len(SIZES), count))
 
 

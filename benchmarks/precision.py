@@ -1,8 +1,6 @@
 """Whether a risk's 95% interval still covers when the errors decide the number of replicates."""
 
-import os
 from dataclasses import replace
-from pathlib import Path
 
 import numpy as np
 
@@ -13,7 +11,8 @@ from simstudy.plan.model import NO_MEMBER
 from simstudy.plan.planner import make_plan
 from simstudy.results.inference import mean_interval
 from simstudy.storage.index import ResultIndex
-from simstudy.storage.store import Record, Store, encode_columns
+from simstudy.storage.records import Record, encode_columns
+from simstudy.storage.store import Store
 
 STUDIES = 2000
 LOSSES = {  # each of mean 1
@@ -26,10 +25,10 @@ LOSSES = {  # each of mean 1
 
 def stop(plan, losses):
     """The count at which a run with these losses ends."""
-    store, (cell,) = Store(Path(os.devnull)), plan.cells
+    store, (cell,) = Store(), plan.cells
     values = {"units": [[NO_MEMBER, 0, len(losses)]], "names": ["test_error"]}
     store.remember([Record(cell.score_key, values, encode_columns({"test_error": losses}))])
-    return ResultIndex(plan, store).reach(cell).replicates
+    return ResultIndex(plan, store).round(cell).replicates
 
 
 def coverage(plan, draw):

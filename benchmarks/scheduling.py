@@ -1,7 +1,6 @@
 """How well a run keeps many workers busy, and how well it knows the time that is left."""
 
 import heapq
-import os
 import re
 import resource
 import subprocess
@@ -18,14 +17,15 @@ import simstudy
 from benchmarks.timing import print_table
 from simstudy.columns import FIT, read_table
 from simstudy.config.resolve import load_study
+from simstudy.execute.messages import TaskOutput
 from simstudy.execute.pool import LocalPool
 from simstudy.execute.progress import time_left
 from simstudy.execute.scheduler import Scheduler
-from simstudy.execute.tasks import Results
 from simstudy.plan.model import NO_MEMBER
 from simstudy.plan.planner import make_plan
 from simstudy.storage.index import ResultIndex
-from simstudy.storage.store import Record, Store, runs_of
+from simstudy.storage.records import Record, runs_of
+from simstudy.storage.store import Store
 
 ROOT = Path(__file__).parents[1]
 WORKERS = 64
@@ -100,29 +100,30 @@ def simulate(workers):
     seconds = (timings.fit_seconds + timings.score_seconds).set_axis(timings.set_index(FIT).index)
     seconds = seconds.to_dict()
     pool = LocalPool(workers)
-    backlog = Scheduler(ResultIndex(plan, Store(Path(os.devnull))), slots=pool.slots)
+    scheduler = Scheduler(ResultIndex(plan, Store()), slots=pool.slots)
     events, waiting, order, forecasts = [], [], count(), []
     now, idle, tasks = 0.0, workers, 0
-    while backlog.jobs:
-        while tasks < pool.slots and (work := backlog.take(pool.slots, pool.task_seconds)):
+    while scheduler.items:
+        while tasks < pool.slots and (work := scheduler.take(pool.slots, pool.task_seconds)):
             waiting.append(work)
             tasks += 1
         while idle and waiting:
-            (job, task), idle, end = waiting.pop(0), idle - 1, now
+            (item, task), idle, end = waiting.pop(0), idle - 1, now
             for number, unit in enumerate(task.units.tolist(), 1):
-                took = job.cost
-                if task.cell:
-                    *setting, method = plan.keys(task.cell).values()
+                took = item.cost
+                if item.cell:
+                    *setting, method = plan.labels(item.cell).values()
                     took = seconds[*setting, unit[0], method, unit[1]]
                 end += took
                 last = number == len(task.units)
-                heapq.heappush(events, (end, next(order), job, task, unit, took, last))
-        now, _, job, task, unit, took, last = heapq.heappop(events)
+                heapq.heappush(events, (end, next(order), item, task, unit, took, last))
+        now, _, item, task, unit, took, last = heapq.heappop(events)
         record = Record(task.key, {"units": runs_of([unit])})
-        backlog.measure(job, task, Results([record], took))
-        backlog.close(job, record)
+        scheduler.measure(item, task, TaskOutput([record], took))
+        scheduler.early_stop.observe(item, record)
+        scheduler.close(item, record)
         idle, tasks = idle + last, tasks - last
-        forecasts.append((now, time_left(backlog, workers)[0]))
+        forecasts.append((now, time_left(scheduler, workers)[0]))
     ideal = max(sum(seconds.values()) / workers, *seconds.values())
     ratios = [left / (now - at) for at, left in forecasts if 0.1 <= at / now <= 0.9]
     span = f"{min(ratios):.2f} to {max(ratios):.2f}"

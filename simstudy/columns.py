@@ -10,7 +10,7 @@ from simstudy.contracts import Kind, Metric
 PROBLEM = ["target", "dimension"]
 SETTING = [*PROBLEM, "sample_size"]
 MEMBER = "network"
-"""The column that numbers the members of an ensemble."""
+"""The column that numbers an ensemble's members. It is also their name in all that users read."""
 FIT = [*SETTING, "replicate", "method", MEMBER]
 LOSS = "test_error"
 """The column of the kind's loss; any other metric's has its name."""

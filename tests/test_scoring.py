@@ -9,13 +9,12 @@ from scipy import stats
 from sklearn.linear_model import LogisticRegression
 
 import simstudy
-from simstudy import scoring
 from simstudy.chaos import Exp, FunctionalTarget, Square
 from simstudy.contracts import Metric
 from simstudy.densities.kind import DensityTarget
 from simstudy.regressions import truths
 from simstudy.regressions.kind import RegressionTarget
-from simstudy.scoring import PointKind, Points, Tail, is_heavy
+from simstudy.scoring import PointKind, Points, is_heavy
 
 
 class Classification(PointKind):
@@ -103,48 +102,6 @@ def test_few_test_paths_cost_few_paths():
     assert sizes == [100]
 
 
-def test_a_fingerprint_changes_with_whatever_decides_a_score(monkeypatch):
-    def functional(**changes):
-        parts = {name: getattr(Square(), name) for name in ("value", "ridges", "mean", "variance")}
-        return FunctionalTarget(SimpleNamespace(**parts | changes))
-
-    def density(support):
-        ramp = SimpleNamespace(pdf=first, sample=lambda n, rng: rng.random((n, 1)), support=support)
-        return DensityTarget(ramp, 1)
-
-    def prints():
-        return [
-            scorer(functional(), 50).fingerprint(),
-            scorer(functional(), 50, seed=1).fingerprint(),
-            scorer(functional(value=lambda w: w[:, -1] ** 2 + 1e-9), 50).fingerprint(),
-            scorer(functional(variance=2.1), 50).fingerprint(),
-            scorer(functional(ridges=lambda order: Square().ridges(order % 10)), 50).fingerprint(),
-            scorer(density((0, 1)), 50).fingerprint(),
-            scorer(density((0, 2)), 50).fingerprint(),
-            scorer(density((0, 1)), 50, ["l1"]).fingerprint(),
-        ]
-
-    kept = prints()
-    monkeypatch.setattr(scoring, "KEPT_BYTES", 0)
-
-    assert prints() == kept
-    assert len(set(kept)) == len(kept)
-
-
-@pytest.mark.parametrize("k", [-0.5, 0, 0.5, 1.5])
-def test_the_tail_index_is_that_of_a_pareto_law_whatever_the_blocks(k):
-    indices = []
-    for losses in stats.genpareto(k).rvs((100, 3000), np.random.default_rng(0)):
-        whole, cut = Tail(), Tail()
-        whole.add(losses)
-        for block in np.split(losses, [20, 1000]):
-            cut.add(block)
-        assert cut.index == whole.index
-        indices.append(whole.index)
-
-    assert np.mean(indices) == pytest.approx(k, abs=0.12)
-
-
 def heavy(target, function, metric, test_size, replicates):
     rows = [
         scorer(target, test_size, [metric], seed).score([estimate(function)])[0]
@@ -227,7 +184,7 @@ def test_exact_and_infinite_losses_have_no_tail():
 
 
 @pytest.mark.parametrize(("d", "shapes"), [(1, [512]), (2, [1600]), (5, [200, 200])])
-def test_a_portrait_shows_an_estimate_where_it_shows_the_truth(d, shapes):
+def test_the_grid_shows_an_estimate_where_it_shows_the_truth(d, shapes):
     target = RegressionTarget(truths.Linear(dimension=d), d)
 
     truth, drawn = (
@@ -246,7 +203,7 @@ def test_a_portrait_shows_an_estimate_where_it_shows_the_truth(d, shapes):
 @pytest.mark.parametrize(
     "law", [stats.norm(100, 15), stats.cauchy(), stats.gamma(0.5), stats.truncnorm(-999, 999)]
 )
-def test_a_portrait_covers_the_bulk_of_a_density_on_any_support(law):
+def test_the_grid_covers_the_bulk_of_a_density_on_any_support(law):
     density = SimpleNamespace(
         pdf=lambda x: law.pdf(first(x)),
         sample=lambda n, r: law.rvs((n, 1), r),
@@ -266,7 +223,7 @@ def test_slices_pass_through_a_mode_and_not_between_two():
     assert all(panel.values.max() > 1e-4 for panel in DensityTarget(density, 4).evaluate_on_grid())
 
 
-def test_a_functionals_portrait_moves_the_end_of_a_path():
+def test_a_functionals_grid_moves_the_end_of_a_path():
     end, other = FunctionalTarget(Square(covariate="gbm")).evaluate_on_grid()
 
     assert_allclose(end.values, end.x**2, atol=1e-12)

@@ -1,4 +1,4 @@
-"""The command line. Each command parses, calls and prints, and imports its work only when it runs."""
+"""The command line. Each command parses, calls and prints. It imports its work when it runs."""
 
 import signal
 from time import monotonic

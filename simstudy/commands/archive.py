@@ -1,4 +1,4 @@
-"""`simstudy archive`: one zip file with a study's results and all that is needed to run it again."""
+"""`simstudy archive`: one zip file with a study's results and what it takes to run it again."""
 
 import os
 import shlex
@@ -47,7 +47,8 @@ def archive(folder: Folder, output: Path, with_data: bool) -> Archived:
     taken |= {f"{RESULTS}/{name}": folder.path / name for name in _result_files(folder.path)}
     wheel_name, wheel = own_wheel.build()
     readme = _readme(study, place, top, config.name, wheel_name, left_out)
-    made = {"README.md": readme, "requirements.txt": _requirements(study), wheel_name: wheel}
+    made = {"README.md": readme.encode(), "requirements.txt": _requirements(study).encode()}
+    made[wheel_name] = wheel
 
     output.parent.mkdir(parents=True, exist_ok=True)
     with (
@@ -68,7 +69,7 @@ def _checked_study(folder: Folder, output: Path) -> tuple[Json, Path]:
     if output.exists():
         raise InputError(f"{output} exists already; delete it, or choose another --output")
     if edited := checksums.edited(folder.path):
-        raise ChangedError(f"{folder.path / edited[0]} is not the file that simstudy wrote")
+        raise ChangedError(f"{folder.path / edited[0]} is not the file that the run wrote")
     study, config = description.read_study(folder.path), source.config_path(folder.path)
     if config is None:
         raise InputError(
@@ -84,7 +85,7 @@ def _checked_study(folder: Folder, output: Path) -> tuple[Json, Path]:
 
 def _used_files(folder: Folder, study: Json, place: Location) -> tuple[list[Path], list[Path]]:
     """The modules that were loaded, and all other files that were read or declared."""
-    base, code, data = place.config_folder, set(), set()
+    base, code, data = place.config_folder, set[Path](), set[Path]()
     import_path = study.get("project", {}).get("import_path", [])
     for sort, _, name in (item.partition(" ") for item in description.dependencies_of(study)):
         if sort == "file":
@@ -141,11 +142,11 @@ def _readme(
     ]
     paragraphs = [
         "# A simulation study",
-        f"`{RESULTS}/` has its tables and `report.html`, and `{PROJECT}/` its config and code. It ran "
-        f"with Python {study['versions']['python']}. To run it again, in this folder:",
+        f"`{RESULTS}/` has its tables and `report.html`, and `{PROJECT}/` its config and code. "
+        f"It ran with Python {study['versions']['python']}. To run it again, in this folder:",
         "\n".join(["```sh", *commands, "```"]),
-        f"On the same type of processor ({study['hardware']['processor']}), `again/errors.csv` then "
-        f"equals `{RESULTS}/errors.csv`. To check some fits only, replace the last line by "
+        f"On the same type of processor ({study['hardware']['processor']}), `again/errors.csv` "
+        f"then equals `{RESULTS}/errors.csv`. To check some fits only, replace the last line by "
         f"`simstudy verify {unpacked / RESULTS} --trust-code`.",
         *_what_is_lacking(study, left_out),
     ]
@@ -164,4 +165,4 @@ def _what_is_lacking(study: Json, left_out: list[str]) -> Iterator[str]:
         if names:
             yield heading + "\n\n" + indent("\n".join(names), "    ")
     if study["kept"]:
-        yield "Some rows were kept from earlier code or libraries with `--keep`; the report says which."
+        yield "Some rows were kept across a change with `--keep`; the report says which."

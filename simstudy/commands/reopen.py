@@ -4,6 +4,7 @@ The config and the files that it names come from the folder's `source/`. All oth
 data are used where they lie, and only if they have the digests that study.json gives.
 """
 
+import linecache
 import os
 from collections.abc import Iterator, Sequence
 from contextlib import chdir, contextmanager
@@ -49,6 +50,10 @@ def reopened(
     location = locate(folder, only, current)
     refusal = "" if trust_code else _refusal(folder)
     project = Project(location.config_folder, {} if current else location.copies, refusal)
+    for path in project.copies:  # so that a traceback shows the lines that ran
+        text = project.read(path)
+        if not path.is_file() or path.read_bytes() != text.encode():
+            linecache.cache[str(path)] = len(text), None, text.splitlines(keepends=True), str(path)
     positions = None
     if only:
         labels = [[e["label"] for e in study["config"][key]] for key in ("targets", "methods")]
@@ -58,7 +63,7 @@ def reopened(
 
 
 def locate(folder: Folder, only: Sequence[str] | None = None, current: bool = False) -> Location:
-    """The first place that has the files which the rows depend on; see `reopened` for the options."""
+    """The first place with the files that the rows depend on. The options are as in `reopened`."""
     study = description.read_study(folder.path)
     wanted = description.dependencies_of(study, *(only or ()))
     *projects, copy = _candidates(folder, study)
@@ -69,9 +74,10 @@ def locate(folder: Folder, only: Sequence[str] | None = None, current: bool = Fa
         return [*present, copy][0]
     complaints = []
     for place in (*present, copy, *projects):
-        texts = {str(path): Project().read(own) for path, own in place.copies.items()}
-        now = CurrentDigests(place.config_folder, folder.path, texts)
-        if not (changed := now.changed(wanted)):
+        base = place.config_folder
+        copied = {dependencies.file_item(str(path), str(base)) for path in place.copies}
+        now = CurrentDigests(base, folder.path, {})
+        if not (changed := [item for item in now.changed(wanted) if item not in copied]):
             return place
         is_missing = all(now[item] == digests.ABSENT for item in changed)
         complaints.append(

@@ -143,7 +143,7 @@ class Run:
         )
         if refutations:
             with self.folder.turn():
-                self.folder.retire_outdated(self.index)
+                self.folder.written.retire(self.index.store)
 
     def _finish(self, scheduler: Scheduler, report: bool) -> int:
         total, failures = scheduler.total, self.progress.failures

@@ -68,7 +68,7 @@ def _check_digests(path: Path, found: Verification) -> None:
         found.checked.append(f"There is no {checksums.NAME}, so an edit to one row may go unseen.")
     of_report = report_files.edited(path)
     edited = [*checksums.edited(path), *(name for name in of_report if of_report[name])]
-    found.faults += [f"{name} is not the file that simstudy wrote" for name in edited]
+    found.faults += [f"{name} is not the file that the run wrote" for name in edited]
     if total := len(listed) + len(of_report):
         found.checked.append(f"{total - len(edited)} of {total} files match their checksums.")
     if (path / "report.html").exists() and "report.html" not in of_report:

@@ -21,7 +21,7 @@ from simstudy.config.identity import plain
 from simstudy.config.overrides import override
 from simstudy.config.schema import EntryKeys, Precision, ReportSettings, Settings, validate
 from simstudy.config.yamlfile import MAX_DEPTH, Document, entry_title, read_yaml
-from simstudy.contracts import Kind, Metric, Scalar
+from simstudy.contracts import Kind, Metric, Options, Scalar
 from simstudy.errors import ConfigError, InputError, KeyPath, suggest, under
 from simstudy.plugins.code import Project
 
@@ -142,7 +142,7 @@ class Study:
         with under("report"):
             self.report = self._report_settings()
 
-    def _take_shared(self, data: dict[str, Any]) -> list[tuple[type, dict[str, Any]]]:
+    def _take_shared(self, data: dict[str, Any]) -> list[tuple[type[Options], dict[str, Any]]]:
         """Remove the keys that hold defaults for methods, and give each with its base class."""
         shared = []
         for key, reference in self.kind.shared.items():

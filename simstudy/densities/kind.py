@@ -50,7 +50,7 @@ class DensityTarget(PointKind):
     truths = truths.BUILTIN
     methods = methods.BUILTIN
     arguments = ("x",)
-    shared: ClassVar = networks.SHARED | {
+    shared = networks.SHARED | {
         "calibration": "simstudy.densities.methods.kernel_method:CalibrationSource"
     }
     columns = (*Kind.columns, "zero_error")

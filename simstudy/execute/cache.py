@@ -89,9 +89,10 @@ def load(component: Component) -> Any:
     """Load a component, if this machine has the versions for which the keys were made."""
     for part in component.family():
         if (found := part.installed_version()) != part.version:
+            effect = "draw other samples" if part.role == "truth" else "give other numbers"
             raise InputError(
                 f"{part.name} is at version {found} here, but at {part.version} in the study, "
-                "so it would give other numbers"
+                f"so it would {effect}"
             )
     if not component.built_in:  # it may draw its parameters in `__init__`, alike in all workers
         generators.reset()

@@ -116,7 +116,7 @@ def compare_rows(
     before, after = (
         csv_text.text(cells.get(name, gaps)[first]) or "empty" for cells in (then, now)
     )
-    difference = f"has {without_part(name)} {before} in the study, and {after} when made again"
+    difference = f"has {without_part(name)} {before} in errors.csv, and {after} when made again"
     return Comparison(cell, new, agreements, columns, difference)
 
 

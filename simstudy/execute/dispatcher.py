@@ -44,7 +44,7 @@ class Dispatcher:
         return found
 
     def run(self, scheduler: Scheduler) -> None:
-        """Do and store all the scheduler's work. If this is interrupted, what has come is stored."""
+        """Do and store all the scheduler's work. After an interruption, store what has come."""
         try:
             # A grid may follow its row, so all tasks end before one is taken to be missing.
             while scheduler.items or self._running or self._unwritten or scheduler.add_grids():
@@ -73,7 +73,7 @@ class Dispatcher:
         self._events.put((tag, task, event))
 
     def _output_of(self, task: Task, event: Event) -> TaskOutput | None:
-        """Deal with an event. If it is output, return that, with its records' dependencies named."""
+        """Deal with an event. If it is output, return that with its dependencies named."""
         if event is None:
             self._running -= 1
         elif isinstance(event, BaseException):

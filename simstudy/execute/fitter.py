@@ -1,4 +1,4 @@
-"""Makes the estimates of one task: draws each sample, seeds all generators, and calls the method."""
+"""Makes the estimates of one task: draws each sample, seeds the generators, calls the method."""
 
 import os
 from collections.abc import Iterator, Mapping
@@ -59,7 +59,7 @@ class Fitter:
         }
 
     def begin(self, unit: Unit, step: str = "fit") -> None:
-        """Start the clock for a unit's "fit" or "score", with the global generators seeded for it."""
+        """Seed the global generators for a unit's "fit" or "score", and start the clock."""
         if not self._is_unseeded:
             self.outbox.step(unit)
             if self._needs_seeding[step]:
@@ -73,7 +73,7 @@ class Fitter:
 
     @property
     def may_skip_seeding(self) -> bool:
-        """Tuning seeds the global generators anyway, and so does the guard around a user's truth."""
+        """Tuning seeds the global generators anyway, as does the guard around a user's truth."""
         task = self.task
         has_guard = task.scoring.has_test_points and not task.problem.component.built_in
         return not (task.stepwise or task.cell.tuning or has_guard)

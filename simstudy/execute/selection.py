@@ -22,7 +22,7 @@ _TIMED_REPLICATES = 1000
 
 @dataclass(frozen=True, eq=False)
 class StoredFits:
-    """The fits of one cell that are stored in the same way, and so can be checked in the same way."""
+    """The fits of one cell that are stored alike, and so are checked alike."""
 
     cell: Cell
     task_type: type[RowTask]
@@ -99,7 +99,7 @@ def choose(
     for fits in stored:
         by_method[fits.cell.method, fits.task_type].append(fits)
     totals = {key: sum(fits.total_seconds for fits in own) for key, own in by_method.items()}
-    counts = {}
+    counts: dict[StoredFits, int] = {}
     for done, key in enumerate(sorted(totals, key=totals.__getitem__)):
         share = min(1.0, seconds / (len(totals) - done) / totals[key])
         seconds -= share * totals[key]

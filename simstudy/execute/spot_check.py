@@ -81,9 +81,9 @@ class SpotCheck:
         skipped = self._checked_methods | self.index.not_reproducible().keys()
         cheapest: dict[str, Cell] = {}
         for cell in sorted(cells, key=lambda c: self.index.seconds(c) or c.cost.fit + c.cost.score):
-            if cell.method not in skipped and not self.plan.methods[cell.method].built_in:
-                if self.index.blocks(cell):
-                    cheapest.setdefault(cell.method, cell)
+            is_plugin = not self.plan.methods[cell.method].built_in
+            if is_plugin and cell.method not in skipped and self.index.blocks(cell):
+                cheapest.setdefault(cell.method, cell)
         sampled = {}
         for cell in cheapest.values():
             for fits in selection.stored_fits(self.index, cell)[:1]:
@@ -228,7 +228,7 @@ class SpotCheck:
         return list(suspects)
 
     def _unconfirmed_baselines(self, sampled: Sampled, different: Compared) -> list[str]:
-        """A user's target keeps its baselines only if fits on it were made again, and all agreed."""
+        """A user's target keeps its baselines only if fits on it were checked, and all agreed."""
         confirmed = {self._target(fits.cell) for fits in sampled}
         confirmed -= {self._target(fits.cell) for fits, _ in different}
         is_own_kind = not self.plan.scoring.kind.built_in

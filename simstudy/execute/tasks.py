@@ -138,7 +138,7 @@ class FitTask(RowTask):
         return super().row_maker(fitter, stores_estimates=True)
 
     def make_rows(self, fitter: Fitter) -> None:
-        """Without members, fit in chunks that grow to fill a message. Quick fits skip the seeding."""
+        """Without members, fit in chunks that grow to fill a message. Quick ones are unseeded."""
         if self.cell.members:
             super().make_rows(fitter)
             return

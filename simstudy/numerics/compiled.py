@@ -29,7 +29,7 @@ from numba.core import bytecode, caching, compiler, serialize, sigutils
 from numba.core.compiler_lock import global_compiler_lock
 
 from simstudy.files import write_atomically
-from simstudy.plugins import libraries, reads
+from simstudy.plugins import imports, libraries
 
 PATIENCE = 180
 """Seconds to wait for another process's compiler, which may have been suspended."""
@@ -104,7 +104,9 @@ class PluginCacheLocator(caching.UserProvidedCacheLocator):
 
     def __init__(self, py_func: FunctionType, py_file: str) -> None:
         super().__init__(py_func, py_file)
-        self._stamp = _hash(repr([_describe(py_func, (), []), reads.digests_so_far()]).encode())
+        self._stamp = _hash(
+            repr([_describe(py_func, (), []), imports.code_and_data_so_far()]).encode()
+        )
 
     @classmethod
     def from_function(cls, py_func: FunctionType, py_file: str) -> Any:

@@ -25,7 +25,7 @@ _NOT_OF_SCORING = {
 
 
 def scoring_differences(earlier: Config, today: Config) -> list[str]:
-    """The keys, such as `seed` or `test_size`, for whose values no earlier row is one of today's."""
+    """The keys, such as `seed` or `test_size`, whose change alters every row."""
     keys = (earlier.keys() | today.keys()) - _NOT_OF_SCORING
     return sorted(key for key in keys if earlier.get(key) != today.get(key))
 

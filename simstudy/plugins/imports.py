@@ -91,12 +91,17 @@ def load(folder: str, module: str, files: Mapping[str, str]) -> ModuleType:
     return _import_file(name, f"{folder}/{module}")
 
 
+def code_and_data_so_far() -> list[str]:
+    """The text of the plug-ins' files, and the digests of all that they have read until now."""
+    return [*sorted(_sources.values()), *reads.digests_so_far()]
+
+
 def top_level_name(file: str) -> str:
     return file.partition("/")[0].removesuffix(".py")
 
 
 def _is_taken(name: str, folder: str) -> bool:
-    """Whether a file cannot have its own name as a module, as with random.py or a second mine.py."""
+    """Whether a file's module needs another name, as random.py or a second mine.py does."""
     if "." in name or name in sys.stdlib_module_names:
         return True
     if name not in sys.modules or _is_from(name, folder):
@@ -133,7 +138,8 @@ def _import_file(name: str, path: str) -> ModuleType:
     return module
 
 
-_library_modules = {"__main__", "__mp_main__"}
+_MAIN_MODULES = ("__main__", "__mp_main__")
+_library_modules = set(_MAIN_MODULES)
 """Names that `own_modules` need not look at again."""
 
 
@@ -192,6 +198,7 @@ def imported_anew() -> Iterator[None]:
 def isolated() -> Iterator[None]:
     """Undo on leaving what the plug-ins that are loaded inside do to the caller's interpreter."""
     libraries.refresh()
+    _library_modules.intersection_update(_MAIN_MODULES)
     state = ImportState({name: sys.modules[name] for name in own_modules()})
     finders, variables, sources = list(sys.meta_path), dict(os.environ), dict(_sources)
     try:

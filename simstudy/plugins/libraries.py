@@ -13,6 +13,7 @@ from typing import Any
 
 SIMSTUDY = f"{Path(__file__).parents[1]}/"
 _SITES = ("site-packages", "dist-packages")
+_INSTALLED_PATH = re.compile(r"/(site|dist)-packages/|\.(dist|egg)-info/")
 _STANDARD = f"{sysconfig.get_path('stdlib')}/"
 _PRESENTATION = {"report", "results", "cli"}
 """The folders of simstudy whose code decides no stored number."""
@@ -20,7 +21,7 @@ _PRESENTATION = {"report", "results", "cli"}
 
 def is_library_file(path: str) -> bool:
     """Whether a file is part of Python, of simstudy or of an installed library."""
-    if path.startswith((_STANDARD, SIMSTUDY)) or any(f"/{site}/" in path for site in _SITES):
+    if path.startswith((_STANDARD, SIMSTUDY)) or _INSTALLED_PATH.search(path):
         return True
     return bool(_distributions_of(path))
 
@@ -34,7 +35,8 @@ def is_library_module(name: str) -> bool:
 def location(module: Any) -> str:
     """A module's file, or a namespace package's first folder; empty if it has neither."""
     attributes = getattr(module, "__dict__", {})
-    return str(attributes.get("__file__") or next(iter(attributes.get("__path__") or ()), ""))
+    place = str(attributes.get("__file__") or next(iter(attributes.get("__path__") or ()), ""))
+    return place if place.startswith("/") else ""  # PyTorch makes up names for some modules
 
 
 def version(distribution: str) -> str:

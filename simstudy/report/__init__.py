@@ -9,10 +9,10 @@ from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
-from simstudy.storage import report_files as files
+from simstudy.storage import report_files
 
 _FIGURE_LIMIT = 24
-_MOST_HELPERS = 7
+_MOST_WORKERS = 7
 _LONG_TABLE = 200 * 2**20
 
 
@@ -33,24 +33,24 @@ def write(
     is. Edited files are moved aside, and `warn` is told where.
     """
     folder = Path(folder)
-    source = files.fingerprint(folder, (metric, reference, figure_limit))
-    if files.is_current(folder, source):
+    source = report_files.fingerprint(folder, (metric, reference, figure_limit))
+    if report_files.is_current(folder, source):
         return
-    from simstudy.report.crew import Crew
+    from simstudy.report.parallel import figure_drawer
 
-    with Crew(_helpers(folder, jobs)) as crew:
+    with figure_drawer(_workers(folder, jobs)) as drawer:
         from simstudy.report import document, terminal
         from simstudy.results.analysis import Analysis
         from simstudy.results.reading import Results
 
         analysis = Analysis(Results(folder), metric, reference)
-        contents = document.files_of(analysis, figure_limit, crew)
-    if aside := files.replace(folder, source, contents, terminal.render(analysis)):
+        contents = document.files_of(analysis, figure_limit, drawer)
+    if aside := report_files.replace(folder, source, contents, terminal.render(analysis)):
         say = warn or partial(print, file=sys.stderr)
         say(f"Files of the report had been edited; they are now in {aside}.")
 
 
-def _helpers(folder: Path, jobs: int | None) -> int:
+def _workers(folder: Path, jobs: int | None) -> int:
     """How many further processes should draw figures.
 
     One repays its start-up for every three pairs of target and dimension. Each holds a copy of
@@ -67,7 +67,7 @@ def _helpers(folder: Path, jobs: int | None) -> int:
         from joblib import cpu_count
 
         jobs = cpu_count()
-    return min(wanted, jobs - 1, _MOST_HELPERS)
+    return min(wanted, jobs - 1, _MOST_WORKERS)
 
 
 def terminal_table(
@@ -75,8 +75,8 @@ def terminal_table(
 ) -> str:
     """Return the main result as a few lines of plain text."""
     folder = Path(folder)
-    record = files.read_record(folder)
-    if record.source == files.fingerprint(folder, (metric, reference, _FIGURE_LIMIT)):
+    record = report_files.read_record(folder)
+    if record.source == report_files.fingerprint(folder, (metric, reference, _FIGURE_LIMIT)):
         return record.terminal
     from simstudy.report import terminal
     from simstudy.results.analysis import Analysis

@@ -1,8 +1,8 @@
 """Assembles a report: all of its files, as bytes."""
 
 from simstudy.report import figures, latex, markdown, page, risk_tables, warnings
-from simstudy.report.crew import Crew
 from simstudy.report.csv_tables import csv_files
+from simstudy.report.parallel import FigureDrawer
 from simstudy.report.section import collect
 from simstudy.report.table import Table
 from simstudy.results.analysis import Analysis
@@ -13,10 +13,10 @@ def all_tables(analysis: Analysis) -> list[Table]:
     return [table for table in tables if table.rows]
 
 
-def files_of(analysis: Analysis, figure_limit: int, crew: Crew) -> dict[str, bytes]:
+def files_of(analysis: Analysis, figure_limit: int, drawer: FigureDrawer) -> dict[str, bytes]:
     """Map each path within the output folder to its content."""
     drawings, omissions = figures.plan(analysis, figure_limit)
-    crew.start(drawings)
+    drawer.start(drawings)
     tables = all_tables(analysis)
     texts = {"tables/all.tex": latex.document(tables)}
     for table in tables:
@@ -25,7 +25,7 @@ def files_of(analysis: Analysis, figure_limit: int, crew: Crew) -> dict[str, byt
     for name, content in csv_files(analysis).items():
         texts[f"tables/{name}"] = content
     render_page = page.prepare(analysis, tables, omissions, list(texts))
-    rendered = crew.finish()
+    rendered = drawer.finish()
     texts["report.html"] = render_page(rendered)
 
     files = {}

@@ -6,11 +6,11 @@ from itertools import combinations
 
 import numpy as np
 
+from simstudy.columns import MEMBER
 from simstudy.contracts import Array
 from simstudy.report import text
 from simstudy.report.section import Finding
 from simstudy.results.analysis import Analysis, OverallRatio
-from simstudy.results.design import MEMBER
 from simstudy.results.inference import has_logarithm
 from simstudy.results.reading import Results
 

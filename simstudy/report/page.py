@@ -8,6 +8,7 @@ from typing import Any
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
+from simstudy.columns import MEMBER
 from simstudy.report import findings, text, warnings
 from simstudy.report.figures import overall
 from simstudy.report.figures.rendering import DPI, PAGE_WIDTH, RenderedFigure
@@ -15,7 +16,6 @@ from simstudy.report.page_rows import page_data
 from simstudy.report.section import Finding, collect
 from simstudy.report.table import Table
 from simstudy.results.analysis import Analysis
-from simstudy.results.design import MEMBER
 from simstudy.results.reading import Results
 
 _SHOWN_ELSEWHERE = ("name", "targets", "methods")

@@ -10,12 +10,13 @@ from typing import Any
 
 import numpy as np
 
+from simstudy.columns import MEMBER
 from simstudy.contracts import Array
 from simstudy.report import text
 from simstudy.report.figures.scales import thin_by_rank
 from simstudy.report.labels import setting_name
 from simstudy.results.analysis import Analysis
-from simstudy.results.design import CELL, MEMBER, TargetOrMethod
+from simstudy.results.design import CELL, TargetOrMethod
 from simstudy.results.reading import Results
 
 _TOTAL_ROWS = 6000

@@ -6,6 +6,7 @@ from functools import partial
 import numpy as np
 
 from simstudy import filenames
+from simstudy.columns import MEMBER
 from simstudy.report import text
 from simstudy.report.labels import method_headers
 from simstudy.report.table import (
@@ -20,7 +21,6 @@ from simstudy.report.table import (
     setting_header,
 )
 from simstudy.results.analysis import Analysis
-from simstudy.results.design import MEMBER
 from simstudy.results.inference import Interval
 from simstudy.results.reading import Results
 from simstudy.results.risks import Risks

@@ -7,9 +7,8 @@ from typing import Any
 import pandas as pd
 from pandas.api.types import is_numeric_dtype
 
-from simstudy.columns import COLUMNS, LOSS, SETTING, TEXT_COLUMNS, read_table
+from simstudy.columns import COLUMNS, LOSS, MEMBER, SETTING, TEXT_COLUMNS, read_table
 from simstudy.errors import InputError
-from simstudy.results.design import MEMBER
 
 METHOD_ON_SAMPLE = [*SETTING, "replicate", "method"]
 """The columns that the members of one ensemble have in common."""

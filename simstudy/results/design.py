@@ -17,15 +17,9 @@ import numpy as np
 import pandas as pd
 
 from simstudy import kinds
-from simstudy.columns import FIT, LOSS, SETTING
+from simstudy.columns import LOSS, SETTING
 from simstudy.contracts import Array, Kind, Metric
 from simstudy.errors import InputError, suggest
-
-MEMBER = FIT[-1]
-"""The column that numbers the members of an ensemble: the several fits of a method to one sample.
-
-It is also the word for a member in all that users read.
-"""
 
 CELL = ["setting_index", "method_index"]
 """The columns that place a row in the arrays by setting and method."""

@@ -12,11 +12,11 @@ import numpy as np
 import pandas as pd
 from pandas.api.types import union_categoricals
 
-from simstudy.columns import COLUMNS, PROBLEM, SETTING, STATUSES
+from simstudy.columns import COLUMNS, MEMBER, PROBLEM, SETTING, STATUSES
 from simstudy.contracts import Array, Metric
 from simstudy.errors import InputError
 from simstudy.results.csv_blocks import read_blocks
-from simstudy.results.design import CELL, MEMBER, StudyDesign
+from simstudy.results.design import CELL, StudyDesign
 from simstudy.storage.description import read_study
 
 _MESSAGE_COLUMNS = ["message", "warnings"]

@@ -133,7 +133,8 @@ class Folder:
             remedy = "or choose another folder with --output"
             if files.read_json(self._marker).get("study") != index.plan.identity:
                 raise InputError(
-                    f"{self.path} is in use by a run of another config; wait for it to end, {remedy}"
+                    f"{self.path} is in use by a run of another config; "
+                    f"wait for it to end, {remedy}"
                 )
             if not is_alone and (changed := self._changed_since_claim(index.plan)):
                 raise InputError(
@@ -156,12 +157,6 @@ class Folder:
             _try_lock(lock, fcntl.LOCK_EX)
             yield
 
-    def retire_outdated(self, index: ResultIndex) -> None:
-        """Remove the tables unless they hold what now counts."""
-        is_current = self.written.receipt().get("fingerprint") == index.fingerprint()
-        if not (is_current and self.written.can_rebuild(index.store)):
-            self.written.retire(index.store)
-
     def describe(self, plan: Plan) -> None:
         """Write study.json anew, with the versions and hardware of this machine."""
         files.update(self.path / description.NAME, files.as_json(description.of_plan(plan)))
@@ -180,7 +175,8 @@ class Folder:
         index.store.refresh()
         files.update(self.private / ".gitignore", b"*\n")
         migrations.keep_old_plans(self.private, self.private)
-        self.retire_outdated(index)
+        if not self._are_tables_valid(index):
+            self.written.retire(index.store)
         index.store.set_damaged_aside()
         # A study that runs from the folder's own copy must lose none of it.
         runs_from_copy = Path(plan.snapshot.config_folder).is_relative_to(self.path.resolve())
@@ -190,6 +186,16 @@ class Folder:
         if (described.get("config"), described.get("format")) != (plan.config, plan.format):
             self.describe(plan)
         files.update(self._marker, files.as_json({"format": FORMAT, "study": plan.identity}))
+
+    def _are_tables_valid(self, index: ResultIndex) -> bool:
+        """Whether they are this study's, and their rows still count. They may lack newer rows."""
+        made_from = self.written.receipt().get("dependencies")
+        return (
+            files.read_json(self._marker).get("study") == index.plan.identity
+            and self.written.can_rebuild(index.store)
+            and made_from is not None
+            and index.dependency_ids().issuperset(made_from)
+        )
 
     def _changed_since_claim(self, plan: Plan) -> str:
         holder = self.stored_plan() or plan

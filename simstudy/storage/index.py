@@ -104,6 +104,11 @@ class ResultIndex:
         sets = self.validator.sets
         return [sets[set_id] for set_id in sorted(ids & sets.keys())]
 
+    def dependency_ids(self) -> set[str]:
+        """The dependency sets that the study's rows name."""
+        blocks = (block for cell in self.plan.cells for block in self.blocks(cell))
+        return {set_id for block in blocks for set_id in block.values.get("dependencies", ())}
+
     def fingerprint(self) -> str:
         """A digest of all that the tables are made from."""
         keys = [key for problem in self.plan.problems for key in (problem.key, problem.grid_key)]

@@ -30,7 +30,10 @@ def publish(folder: Folder, index: ResultIndex) -> Counter[str]:
             encoded = (piece.encode(errors="backslashreplace") for piece in pieces)
             packs = sorted(index.store.packs)
             sums[f"{name}.csv"] = written.write(f"{name}.csv", encoded, packs=packs)
-        written.note(fingerprint=fingerprint, checksums=sums, counts=tables.counts)
+        ids = sorted(index.dependency_ids())
+        written.note(
+            fingerprint=fingerprint, checksums=sums, counts=tables.counts, dependencies=ids
+        )
 
     path, plan = folder.path / description.NAME, index.plan
     study, stated = files.read_json(path), description.of_plan(plan)

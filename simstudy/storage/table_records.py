@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from simstudy.columns import COLUMNS, EXCESS_TRAINING_LOSS, FIT, MEMBER, SWEPT, TIMINGS, inert
-from simstudy.contracts import Columns
+from simstudy.contracts import Columns, State
 from simstudy.errors import InputError
 from simstudy.plan.model import NO_MEMBER, Cell, CellLabels, Plan, Unit
 from simstudy.storage import csv_text
@@ -114,7 +114,7 @@ def grid_records(
     for row in _rows(folder / "errors.csv") if grids else ():
         answer = (labels := _labels(row)), row["replicate"]
         if answer in grids and csv_text.parse(row["selected"]):
-            state = {name: np.array(x, np.float32) for name, x in grids.pop(answer).items()}
+            state: State = {name: np.array(x, np.float32) for name, x in grids.pop(answer).items()}
             values = {"units": runs_of([_unit(row)])}
             yield labels, Record(cells[labels].grid_key, values, encode_state(state))
 

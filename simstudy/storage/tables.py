@@ -77,7 +77,7 @@ class Tables:
 
     def _labels(self, cell: Cell, part: str | None) -> Columns:
         """The columns that are equal in all rows of a cell and a part."""
-        labels = self.plan.labels(cell) | dict.fromkeys(self._part_column, part)
+        labels: Columns = self.plan.labels(cell) | dict.fromkeys(self._part_column, part)
         return labels | self._swept["target"][labels["target"]] | self._swept["method"][cell.method]
 
     def _chunks(self) -> Iterator[tuple[list[Cell], int, int]]:

@@ -33,7 +33,7 @@ def records(folder: Folder, plan: Plan, store: Store, keep: bool) -> list[Record
         return []
     study = {} if edited else description.read_study(folder.path)
     if edited:
-        obstacle = f"{edited[0]} is not the file that simstudy wrote"
+        obstacle = f"{edited[0]} is not the file that the run wrote"
     elif differing := scoring_differences(study["config"], plan.config):
         obstacle = f"their rows were made with another {' and '.join(differing)}"
     else:

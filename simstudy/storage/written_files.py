@@ -31,7 +31,7 @@ class WrittenFiles:
         files.update(self._receipt, files.as_json(self.receipt() | entries))
 
     def digests(self) -> dict[str, list[str]]:
-        """The digests of the latest contents that simstudy has given each file, the newest first."""
+        """The digests of the latest contents that simstudy gave each file, the newest first."""
         found = self.receipt()["tables"]
         return {name: versions for name, versions in found.items() if files.is_inside(name)}
 

@@ -84,7 +84,7 @@ def test_an_edited_file_that_is_in_the_way_is_set_aside(tmp_path):
 SCRIPT = """
 import os, sys, threading, time
 from functools import partial
-from simstudy.report.crew import Crew
+from simstudy.report.parallel import figure_drawer
 from simstudy.report.figures.grid import FigureGrid
 
 def figure(caption, mark=None):
@@ -95,14 +95,14 @@ def figure(caption, mark=None):
     return grid.finish("", "", str(os.getpid()), caption)
 
 def work():
-    with Crew(1) as crew:
-        crew.start([partial(figure, "first", sys.argv[1]), partial(figure, "second")])
+    with figure_drawer(1) as drawer:
+        drawer.start([partial(figure, "first", sys.argv[1]), partial(figure, "second")])
         while not os.path.exists(sys.argv[1]):
             time.sleep(0.05)
-        theirs, _ = plots = crew.finish()
-    with Crew(0) as crew:
-        crew.start([partial(figure, "alone")])
-        (ours,) = crew.finish()
+        theirs, _ = plots = drawer.finish()
+    with figure_drawer(0) as drawer:
+        drawer.start([partial(figure, "alone")])
+        (ours,) = drawer.finish()
     same = theirs.pdf + theirs.png == ours.pdf + ours.png
     print([plot.caption for plot in plots], theirs.title != ours.title, same)
 
@@ -112,7 +112,7 @@ thread.join()
 """
 
 
-def test_a_helper_draws_the_same_bytes_for_a_thread_of_a_script_without_a_main_guard(tmp_path):
+def test_a_worker_draws_the_same_bytes_for_a_thread_of_a_script_without_a_main_guard(tmp_path):
     (tmp_path / "script.py").write_text(SCRIPT)
     command = [sys.executable, tmp_path / "script.py", tmp_path / "mark"]
 

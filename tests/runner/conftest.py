@@ -11,6 +11,7 @@ from click.testing import CliRunner
 
 from simstudy.cli import main
 from simstudy.columns import read_table
+from simstudy.execute.spot_check import SpotCheck
 
 BASE = {
     "densities": "toys.py:Flat",
@@ -38,6 +39,11 @@ class Lab:
         assert result.exit_code == status, result.output
         return result.output
 
+    def scenario(self, **keys):
+        """Write the config of a study of scenarios."""
+        defaults = dict.fromkeys(["densities", "dimensions", "test_size"])
+        return self.config(**defaults | {"scenarios": "draws.py:Shifted"} | keys)
+
     def run(self, *arguments, output="out", status=0, jobs=1, **keys):
         """Run study.yaml, written anew if there are keys, and give what was printed."""
         if keys or not Path("study.yaml").exists():
@@ -57,6 +63,29 @@ class Lab:
 
     def bytes(self, output="out"):
         return Path(output, "errors.csv").read_bytes()
+
+    def write(self, files):
+        for name, text in files.items():
+            Path(name).parent.mkdir(parents=True, exist_ok=True)
+            Path(name).write_text(str(text))
+
+    def edit(self, name, old, new):
+        assert old in Path(name).read_text()
+        self.write({name: Path(name).read_text().replace(old, new)})
+
+    def install(self, folder, version, source):
+        """Put a library named `levels` into a folder, as an installer would."""
+        shutil.rmtree(folder, ignore_errors=True)
+        self.write(
+            {f"{folder}/levels-{version}.dist-info/METADATA": "", f"{folder}/levels.py": source}
+        )
+
+    def assert_fresh(self, output="out", status=0):
+        """That a folder has the tables which study.yaml gives in an empty one."""
+        shutil.rmtree("fresh", ignore_errors=True)
+        self.run(output="fresh", status=status)
+        for table in ("errors.csv", "summary.csv", "baselines.csv"):
+            assert Path(output, table).read_bytes() == Path("fresh", table).read_bytes()
 
     def log(self, word=""):
         lines = Path("log").read_text().splitlines() if Path("log").exists() else []
@@ -83,6 +112,13 @@ class Lab:
 
 
 @pytest.fixture
+def unchecked(monkeypatch):
+    """Leaves out the fits that a run makes again to check them, so that the log counts the rest."""
+    monkeypatch.setattr(SpotCheck, "check", lambda *arguments: [])
+    monkeypatch.setattr(SpotCheck, "repeat_new_fits", lambda *arguments: None)
+
+
+@pytest.fixture
 def data():
     return Path(__file__).with_name("data")
 
@@ -100,6 +136,7 @@ def lab(tmp_path, monkeypatch, data):
     monkeypatch.setenv("TOY_LOG", str(tmp_path / "log"))
     lab = Lab(tmp_path)
     yield lab
+    sys.modules.pop("levels", None)  # the library that `install` makes
     for process in lab.processes:
         process.kill()
         process.wait()

@@ -190,3 +190,13 @@ def test_processors_of_one_name_are_told_apart(tmp_path, monkeypatch, text, expe
     monkeypatch.setattr(machine, "_CPUINFO", tmp_path / "cpuinfo")
     monkeypatch.setattr(machine.platform, "processor", lambda: "arm")
     assert machine.processor.__wrapped__() == expected
+
+
+def test_apple_s_chips_are_told_apart(monkeypatch):
+    monkeypatch.setattr(machine.sys, "platform", "darwin")
+    for chip in ("Apple M1", "Apple M4"):
+        answers = {"machdep.cpu.brand_string": f"{chip}\n"}
+        monkeypatch.setattr(
+            subprocess, "check_output", lambda c, text, answers=answers: answers[c[-1]]
+        )
+        assert machine.processor.__wrapped__() == chip

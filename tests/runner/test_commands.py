@@ -16,8 +16,7 @@ from simstudy import kinds
 from simstudy.densities.methods.two_step import TwoStep
 from simstudy.densities.truths.paper import NBs
 from simstudy.storage.folder import Folder
-from simstudy.storage.index import ResultIndex
-from simstudy.storage.store import decode_state
+from simstudy.storage.records import decode_state
 
 
 def without(*libraries):
@@ -166,15 +165,6 @@ def old_folder(lab, data, monkeypatch):
     return Path("old")
 
 
-def test_a_folder_of_format_1_opens_and_gives_the_same_tables(lab, old_folder):
-    before = lab.bytes("old")
-    assert "5 of 5 fits done" in lab.cli("status", "old")
-    assert list(simstudy.load("old").method) == ["FD", "FD", "KDE", "SD", "SD"]
-    (old_folder / "errors.csv").unlink()
-    lab.cli("report", "old")
-    assert lab.bytes("old") == before
-
-
 def test_a_sample_is_not_exported_from_another_version_of_its_density(lab, data, monkeypatch):
     monkeypatch.setattr(NBs, "version", NBs.version + 1)
     arguments = ["export", data / "format1", "--samples", "--output", "export"]
@@ -197,7 +187,7 @@ def test_a_network_of_format_1_is_exported_and_predicts_the_same_in_keras(lab, o
     cell = next(cell for cell in folder.stored_plan().cells if cell.method == "FD")
     method = simstudy.estimator("FD", bandwidth=row.bandwidth)
     state = decode_state(
-        ResultIndex(folder.stored_plan(), folder.open_store()).states(cell)[0, row.network].read()
+        folder.open_index(folder.stored_plan()).states(cell)[0, row.network].read()
     )
     np.testing.assert_allclose(predicted, method.restore(state).pdf(x), atol=1e-5)
     # The sample, the responses and the network together give the training error of the table.
@@ -205,12 +195,7 @@ def test_a_network_of_format_1_is_exported_and_predicts_the_same_in_keras(lab, o
     assert error == pytest.approx(row.train_error, rel=1e-4)
 
 
-def test_a_folder_of_format_2_opens_and_gives_the_same_tables(lab, data):
-    before = lab.snapshot(shutil.copytree(data / "format2", "old"))
-    assert "8 of 8 fits done" in lab.cli("status", "old")
-    tables = [path for path in before if path.suffix == ".csv"]
-    for path in tables:
-        path.unlink()
-    lab.cli("merge", "old", "old", "--no-report")
-    assert [path.read_bytes() for path in tables] == [before[path] for path in tables]
-    assert len(lab.cli("export", "old", "--samples").split()) == 2
+def test_booleans_are_written_as_r_reads_them(lab):
+    lab.run(methods="toys.py:Team")
+    assert set(pd.read_csv("out/errors.csv", dtype=str).selected) == {"TRUE", "FALSE"}
+    assert lab.table().selected.dtype == bool

@@ -18,7 +18,8 @@ import pytest
 
 import simstudy
 from simstudy import files
-from simstudy.storage.store import Record, Store, count_of, decode_state, encode_state
+from simstudy.storage.records import Record, count_of, decode_state, encode_state
+from simstudy.storage.store import Store
 
 TEAM = {"name": "toys.py:Team", "networks": 50}
 
@@ -32,12 +33,17 @@ def start(lab, *arguments, pause=0.0, **options):
 def done():
     """The networks whose scores are on disk."""
     packs = Store(Path("out/store/packs"))
-    blocks = (record.values for found in packs._records.values() for record in found)
+    blocks = (
+        record.values
+        for keys in packs._by_owner.values()
+        for found in keys.values()
+        for record in found
+    )
     return sum(count_of(values) for values in blocks if "names" in values)
 
 
 @pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGKILL])
-def test_a_killed_run_keeps_its_work_and_the_rerun_does_the_rest(lab, number):
+def test_a_killed_run_keeps_its_work_and_the_rerun_does_the_rest(lab, unchecked, number):
     lab.run(output="whole", methods=TEAM)
     process = start(lab, "--jobs", 1, pause=0.15)
     lab.wait_for(lambda: done() >= 7)
@@ -205,12 +211,12 @@ def test_a_folder_that_cannot_be_written_is_refused(lab, monkeypatch):
 def test_a_newer_format_is_refused_untouched(lab):
     lab.run()
     path = Path("out/study.json")
-    path.write_text(json.dumps(json.loads(path.read_text()) | {"format": 3}))
+    path.write_text(json.dumps(json.loads(path.read_text()) | {"format": 4}))
     before = lab.snapshot("out")
     assert "upgrade simstudy" in lab.run(status=2)
     for command in (["status"], ["report"], ["export"], ["merge", "new"]):
         assert "upgrade simstudy" in lab.cli(*command, "out", status=2)
-    with pytest.raises(ValueError, match="format 3"):
+    with pytest.raises(ValueError, match="format 4"):
         simstudy.load("out")
     assert lab.snapshot("out") == before
 
@@ -315,9 +321,23 @@ def test_a_worker_does_not_inherit_the_setting_that_slows_large_arrays(lab, monk
 
 
 def test_fits_that_fail_alike_are_shown_once_with_their_count(lab):
-    printed = lab.run(methods={"name": "toys.py:Level", "fault": "raise"}, replicates=120, status=1)
+    printed = lab.run(methods={"name": "toys.py:Level", "fault": "raise"}, replicates=40, status=1)
     assert printed.count("Failed: ") == 1
-    assert "Level failed 120 times with: ValueError: no good" in printed
+    assert "Level failed 40 times with: ValueError: no good" in printed
+
+
+def test_a_method_whose_first_fits_all_fail_alike_stops_early_however_it_is_run(lab):
+    broken = {"name": "toys.py:Level", "fault": "raise"}
+    methods = [broken, broken | {"label": "Seldom", "below": 0.9}]
+    keys = {"methods": methods, "sample_sizes": [10, 20, 30], "replicates": 200}
+    assert "stopped early, since its first 51 fits all failed" in lab.run(**keys, status=1)
+    errors = lab.table()
+    not_run = errors[errors.message.str.startswith("not run", na=False)]
+    assert (set(not_run.method), len(not_run), not_run.replicate.min()) == ({"Level"}, 549, 17)
+    assert len(lab.log("fit")) < 600 + 60
+    assert (errors.query("method == 'Seldom'").status == "ok").sum() > 40
+    lab.run(output="again", jobs=2, status=1)
+    assert lab.bytes() == lab.bytes("again")
 
 
 def test_warnings_are_a_column_that_status_counts(lab):

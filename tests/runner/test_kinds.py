@@ -119,13 +119,13 @@ def test_streams_in_bulk_are_numpys_own():
         assert quick.spawn(2)[1].random() == plain.spawn(2)[1].random()
 
 
-def test_quick_fits_give_the_rows_of_careful_ones(lab):
+def test_quick_fits_give_the_rows_of_stepwise_ones(lab):
     methods = ["draws.py:jittered", "draws.py:now_and_then_global"]
     keys = {"densities": None, "dimensions": None, "test_size": None, "replicates": 600}
     keys |= {"scenarios": ["draws.py:Shifted", "draws.py:Careless"], "methods": methods}
     lab.run(**keys)
-    lab.run("--set", "timeout=600", output="careful")
-    assert lab.bytes() == lab.bytes("careful")
+    lab.run("--set", "timeout=600", output="stepwise")
+    assert lab.bytes() == lab.bytes("stepwise")
     drawn = lab.table().query("method == 'now_and_then_global' and estimate != 1").estimate
     assert drawn.nunique() == len(drawn) > 20
 
@@ -142,7 +142,7 @@ def test_each_replicate_has_its_own_test_points_and_calibration_which_methods_sh
 
 
 @pytest.mark.parametrize("replicates", [5, 13])
-def test_the_portrait_is_of_the_fit_of_median_loss(lab, replicates):
+def test_the_plotted_estimate_is_the_fit_of_median_loss(lab, replicates):
     lab.run(methods=["toys.py:Level", "toys.py:Team"], dimensions=1, replicates=replicates)
     estimates = lab.table(name="estimates")
     for method, rows in lab.table().query("selected").groupby("method"):

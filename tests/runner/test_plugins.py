@@ -16,7 +16,7 @@ import simstudy
 from simstudy.chaos import Functional
 from simstudy.config.resolve import load_study
 from simstudy.plan.planner import make_plan
-from simstudy.plugins import live
+from simstudy.plugins import notebooks
 
 FAULTS = {
     "raise": "ValueError: no good: <object object at 0x...> (toys.py, line ",
@@ -144,7 +144,7 @@ def test_workers_have_one_thread_and_diagnostics_stay_text(lab, monkeypatch):
     monkeypatch.setenv("OPENBLAS_NUM_THREADS", "2")
     lab.run(methods="toys.py:Spy")
     row = lab.table().iloc[0]
-    assert (row.threads, row.status, row.diagnostic_status) == (1, "ok", "'=1+1")
+    assert (row.threads, row.polars, row.status, row.diagnostic_status) == (1, 1, "ok", "'=1+1")
 
 
 CONSTANT = """
@@ -307,7 +307,7 @@ def test_a_model_class_and_compiled_code_keep_their_fingerprint():
 
     used = define(1.0)
     used(dimension=4)
-    prints = [live.fingerprint(cls) for cls in (define(1.0), used, define(2.0))]
+    prints = [notebooks.fingerprint(cls) for cls in (define(1.0), used, define(2.0))]
     assert prints[0] == prints[1] != prints[2]
 
 
@@ -359,3 +359,106 @@ def test_a_script_resumes_and_sees_changes_to_its_globals_and_modules(lab):
 def test_check_catches_a_planted_error(lab, density, status, message):
     config = lab.config(densities=f"toys.py:{density}")
     assert message in lab.cli("check", config, status=status).splitlines()[1]
+
+
+AMBIENT = """
+import numpy as np
+RNG = np.random.default_rng(0)
+class Own:
+    def __init__(self): self.rng, self.estimands = np.random.default_rng(0), {"mean": RNG.random()}
+    def sample(self, n, rng): return self.rng.random(n)
+def mine(data): return {"estimate": data[0], "se": RNG.random()}
+"""
+
+
+def test_generators_of_modules_and_targets_give_the_same_distinct_replicates(lab):
+    lab.write({"own.py": AMBIENT})
+    lab.scenario(scenarios="own.py:Own", methods=["own.py:mine", "draws.py:mean"])
+    lab.run()
+    lab.run("--set", "replicates=40")
+    assert list(lab.table().query("method == 'mine'")[["estimate", "se", "truth"]].nunique()) == [
+        40,
+        40,
+        1,
+    ]
+    lab.run("--set", "replicates=40", output="fresh", jobs=2)
+    assert lab.bytes() == lab.bytes("fresh")
+
+
+LATE_KERAS = """
+def initialiser(x):
+    import keras
+    return float(keras.initializers.RandomNormal()((1,))[0] + keras.random.normal(()))
+def generator(x):
+    import tensorflow
+    return float(tensorflow.random.normal(()))
+"""
+
+
+def test_keras_and_tensorflow_are_seeded_though_a_fit_imports_them(lab):
+    """The first fit imports them. The spot check would name a method whose rows depend on that."""
+    lab.write({"own.py": LATE_KERAS})
+    lab.scenario(methods=["own.py:initialiser", "own.py:generator"], replicates=3)
+    assert "reproducible" not in lab.run("--shard", "2/2")
+    printed = lab.run()
+    assert "Checked 3 of 3 stored fits by making them again: 3 gave the same row" in printed
+    assert lab.table().estimate.nunique() == 6
+
+
+SAMPLING = """
+import pickle, numpy as np
+DRAWN, SAVED = np.random.default_rng().random(), pickle.dumps(np.random.RandomState(0))
+class Own:
+    estimands = {{"mean": 0.0}}
+    def __init__(self): self.drawn = np.random.default_rng().random()
+    def sample(self, n, rng): return {}
+"""
+
+
+@pytest.mark.parametrize(
+    ("sample", "message"),
+    [
+        ("np.random.seed(42) or np.random.normal(size=n)", "all streams gave the same sample"),
+        ("pickle.loads(SAVED).normal(size=n)", "all streams gave the same sample"),
+        ("np.random.default_rng().normal(size=n)", "methods would not be paired"),
+        ("rng.normal(size=n) + self.drawn", "two different targets"),
+        ("rng.normal(size=n) + DRAWN", "two different targets"),
+    ],
+)
+def test_a_target_that_does_not_draw_from_its_stream_is_refused_before_any_work(
+    lab, sample, message
+):
+    lab.write({"own.py": SAMPLING.format(sample)})
+    lab.scenario(scenarios="own.py:Own", methods="draws.py:mean", replicates=5)
+    assert message in lab.run(status=2)
+    assert not (lab.log() or Path("out").exists())
+
+
+def test_a_target_whose_event_is_too_rare_to_show_is_not_refused(lab):
+    lab.write({"own.py": SAMPLING.format("rng.random(n) < 1e-9")})
+    lab.scenario(scenarios="own.py:Own", methods="draws.py:mean", replicates=5)
+    assert "5 of 5 fits done" in lab.run()
+
+
+FIXED_DESIGN = """
+import dataclasses, numpy as np, pandas as pd
+@dataclasses.dataclass
+class Data:
+    x: np.ndarray
+class Own:
+    estimands = {"mean": 0.0}
+    def __init__(self): self.parts = np.ones(3), [np.ones(3)], Data(np.ones(3)), pd.DataFrame({"x": [1.0]})
+    def sample(self, n, rng): return {"design": self.parts, "y": rng.random()}
+def vandal(data):
+    plain, (listed,), held, frame = data["design"]
+    total = plain[0] + listed[0] + held.x[0] + frame.x[0]
+    plain[:], listed[:], held.x[:], frame["x"] = 0, 0, 0, 0
+    return total
+"""
+
+
+def test_a_method_that_writes_to_a_fixed_design_harms_no_other_fit(lab):
+    lab.write({"own.py": FIXED_DESIGN})
+    lab.scenario(scenarios="own.py:Own", methods="own.py:vandal", replicates=100)
+    lab.run()
+    assert set(lab.table().estimate) == {4}

@@ -45,7 +45,7 @@ def test_each_setting_stops_at_the_first_round_that_is_precise_enough(lab):
     assert json.loads(Path("out/study.json").read_text())["imprecise"] == []
 
 
-def test_jobs_a_kill_and_a_tighter_precision_give_the_same_rows_with_no_fit_twice(lab):
+def test_jobs_a_kill_and_a_tighter_precision_give_the_same_rows_with_no_fit_twice(lab, unchecked):
     lab.run(output="whole", **study(0.08))
     fitted = sorted(lab.log())
     lab.forget()

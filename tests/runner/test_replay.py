@@ -1,6 +1,6 @@
-"""A folder that stands alone: replayed row by row, verified, and run again elsewhere."""
+"""A folder without its store: replayed row by row, verified, and run again elsewhere."""
 
-import json
+import re
 import shutil
 from pathlib import Path
 
@@ -133,16 +133,42 @@ def test_verify_checks_the_measures_of_scenarios(lab):
 
 def test_verify_says_what_it_could_check_in_distribution_only(lab, monkeypatch):
     Path("own.py").write_text(
-        "import os, toys\n"
+        "import os, levels, toys\n"
         "class Own(toys.Level):\n"
         "    def pdf(self, x): return super().pdf(x) * float(os.environ.get('FACTOR', 1))\n"
     )
+    lab.install("site", "1.0", "")
+    monkeypatch.syspath_prepend(lab.path / "site")
     lab.run(methods={"name": "own.py:Own", "shift": 2}, replicates=8)
     monkeypatch.setenv("FACTOR", "1.01")
     assert "when made again" in lab.cli("verify", "out", "--trust-code", status=1)
-    study = json.loads(Path("out/study.json").read_text())
-    study["versions"]["numpy"] = "1.0"
-    Path("out/study.json").write_text(json.dumps(study))
+    lab.install("site", "2.0", "")
     assert "in distribution only" in lab.cli("verify", "out", "--trust-code")
     monkeypatch.setenv("FACTOR", "100")
     assert "when made again" in lab.cli("verify", "out", "--trust-code", status=1)
+
+
+def test_verify_covers_the_report_and_study_json_whatever_the_line_ends(lab):
+    lab.scenario(methods="draws.py:mean", replicates=5)
+    lab.cli("run", "study.yaml", "-o", "out", "-j", 1)
+    shutil.rmtree("out/store")
+    for path, content in lab.snapshot("out").items():
+        if path.suffix not in (".png", ".pdf"):  # as Git checks it out on Windows
+            path.write_bytes(content.replace(b"\n", b"\r\n"))
+    assert "5 gave the same row" in lab.cli("verify", "out", "--trust-code")
+    assert "no fit was made" in lab.cli("verify", "out", "--trust-code", "--fits", 0, status=1)
+    edit("tables/estimates.tex", "mean", "best")
+    edit("study.json", '"cpus"', '"cores"')
+    printed = lab.cli("verify", "out", "--trust-code", status=1)
+    assert re.findall(r"(\S+) is not the file", printed) == ["study.json", "tables/estimates.tex"]
+
+
+def test_replay_gives_the_row_s_number_or_fails(lab, monkeypatch):
+    lab.write({"own.py": "import os\ndef own(x): return float(os.environ.get('LEVEL', 1))"})
+    lab.scenario(methods="own.py:own")
+    lab.run()
+    monkeypatch.setenv("LEVEL", "2")
+    printed = lab.cli("replay", "out", "--trust-code", status=1)
+    assert "has test_error 1.0 in errors.csv, and 4.0 when made again" in printed
+    with pytest.warns(UserWarning, match="when made again"):
+        simstudy.replay("out", trust_code=True)

@@ -7,9 +7,11 @@ import pandas as pd
 import pytest
 
 from simstudy.config.resolve import load_study
-from simstudy.execute.scheduler import Shard, share
 from simstudy.plan import seeds
 from simstudy.plan.planner import make_plan
+from simstudy.plan.shards import Shard, share
+
+pytestmark = pytest.mark.usefixtures("unchecked")
 
 
 def team(**options):
@@ -68,7 +70,7 @@ def test_shards_partition_the_paper_into_equal_costs(repository, shards):
     shares = [share(plan, Shard(number + 1, shards)) for number in range(shards)]
     loads = np.zeros(shards)
     for cell in plan.cells:
-        stretches = [next(s for key, s in mine.items() if key[0] == cell.key) for mine in shares]
+        stretches = [mine[cell] for mine in shares]
         assert sorted(fit for stretch in stretches for fit in stretch) == [*range(cell.width)]
         loads += (cell.cost.fit + cell.cost.score) * np.array([*map(len, stretches)])
     assert max(loads) < 1.02 * min(loads)

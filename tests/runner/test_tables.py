@@ -9,7 +9,8 @@ from simstudy.config.resolve import load_study
 from simstudy.plan.model import NO_MEMBER
 from simstudy.plan.planner import make_plan
 from simstudy.storage.index import ResultIndex
-from simstudy.storage.store import Record, Store, encode_columns, runs_of
+from simstudy.storage.records import Record, encode_columns, runs_of
+from simstudy.storage.store import Store
 from simstudy.storage.tables import Tables
 
 
@@ -100,6 +101,6 @@ def test_study_json_keeps_the_order_of_the_config_and_no_local_path(lab):
     lab.run(methods=["toys.py:Team", "toys.py:Level"])
     text = Path("out/study.json").read_text()
     study = json.loads(text)
-    assert (study["format"], study["versions"]["numpy"]) == (2, np.__version__)
+    assert (study["format"], study["versions"]["numpy"]) == (3, np.__version__)
     assert [entry["label"] for entry in study["config"]["methods"]] == ["Team", "Level"]
     assert str(lab.path) not in text

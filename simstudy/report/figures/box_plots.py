@@ -14,6 +14,7 @@ from matplotlib.collections import LineCollection, PolyCollection
 from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 
+from simstudy.columns import MEMBER
 from simstudy.contracts import Array
 from simstudy.report import text
 from simstudy.report.figures import line_plots, scales
@@ -22,7 +23,7 @@ from simstudy.report.figures.grid import FigureGrid
 from simstudy.report.figures.method_styles import AVERAGE_MARKER, SELECTED_MARKER, MethodStyle
 from simstudy.report.figures.panel_text import axis_labels, panel_width, set_titles
 from simstudy.report.figures.rendering import GREY, Drawing, RenderedFigure
-from simstudy.results.design import CELL, MEMBER
+from simstudy.results.design import CELL
 
 _BASELINES: dict[str, tuple[str, dict[str, Any]]] = {
     "zero": ("zero function", {"color": "black", "ls": (0, (5, 3)), "lw": 0.8}),

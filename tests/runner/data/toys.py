@@ -163,6 +163,7 @@ class Spy:
         self.diagnostics = {
             "threads": max(pool["num_threads"] for pool in threadpool_info()),
             "tensorflow": "tensorflow" in sys.modules,
+            "polars": os.environ["POLARS_MAX_THREADS"],
             "status": "=1+1",
         }
         return self

@@ -1,0 +1,2 @@
+POWER = 2  # the helper
+UNUSED = 0
