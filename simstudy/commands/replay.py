@@ -113,7 +113,7 @@ def _fit(index: ResultIndex, cell: Cell, unit: Unit) -> tuple[Replayed, Record]:
         with fitter.warnings:
             outcome = next(task.estimates(fitter, [unit]))
             _RaisingRowMaker(fitter).add([outcome])
-        columns = outbox.rows[0].columns
+        [(_, columns, _, _)] = outbox.rows
         outbox.flush()
         sample = fitter.sample(unit)
     if task.plugins and seeded != generators.imported_libraries():

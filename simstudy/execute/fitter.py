@@ -1,7 +1,7 @@
 """Makes the estimates of one task: draws each sample, seeds the generators, calls the method."""
 
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import partial
 from time import process_time
@@ -94,15 +94,18 @@ class Fitter:
 
     def fit(self, replicates: list[int]) -> Iterator[Outcome]:
         """Fit a method without members."""
-        name = self.task.method.name
+        name, is_tuned = self.task.method.name, self.task.cell.tuning is not None
         for_samples = seeds.streams(self._root, ("sample", self._size), replicates)
         for_fits = seeds.streams(self._root, ("fit", self._size), replicates, (name, None))
         for replicate, rng in zip(replicates, for_fits, strict=True):
             unit = replicate, NO_MEMBER
             try:
-                constants = self._constants(unit)
+                constants = self._constants(unit) if is_tuned else None
+                sample: Sequence[Any]
                 if self._is_unseeded:
-                    sample = guards.own_copy(self.target.draw(self._size, next(for_samples)))
+                    sample = [
+                        *map(guards.own_copy, self.target.draw(self._size, next(for_samples)))
+                    ]
                 else:
                     sample = self.sample(unit)
                 self.begin(unit)

@@ -1,7 +1,7 @@
 """Gathers a worker's rows into blocks, so that quick fits do not cost a message each."""
 
 from time import monotonic
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -15,11 +15,8 @@ from simstudy.storage.records import Record, Values, block_record, part_column
 SEND_EVERY = 0.2  # seconds
 
 
-class Row(NamedTuple):
-    unit: Unit
-    columns: Columns
-    fit_seconds: float
-    score_seconds: float
+Row = tuple[Unit, Columns, float, float]
+"""With the seconds of its fit and of its score. There is one for each of millions of fits."""
 
 
 class Outbox:

@@ -1,5 +1,6 @@
 """Carries out one task in a worker, and answers for each of its units whatever goes wrong."""
 
+import gc
 from dataclasses import replace
 from functools import cache
 
@@ -26,6 +27,7 @@ def perform(task: Task, send: Send) -> None:
 class _Worker:
     def __init__(self) -> None:
         self.cache, self.scopes = WorkerCache(), Scopes()
+        gc.freeze()  # the collector need not look through the libraries again and again
 
     def attempt(self, task: Task, send: Send) -> Outbox:
         """Run a task, but stop at a late import and send nothing of the fits that it touched."""

@@ -3,7 +3,8 @@
 import errno
 import math
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -13,7 +14,6 @@ from simstudy.contracts import Columns, DrawsWhileScoring, Kind, State, Storable
 from simstudy.errors import NeedsFreshWorker
 from simstudy.execute.cache import load
 from simstudy.execute.fitter import FAULTS, Fitter, Outcome, scalars
-from simstudy.execute.outbox import Row
 from simstudy.plan import seeds
 from simstudy.plan.model import NO_MEMBER, Unit
 from simstudy.plugins import guards
@@ -22,7 +22,8 @@ from simstudy.storage.records import Record, encode_state, runs_of
 from simstudy.tuning import TuningError
 
 
-class Fitted(NamedTuple):
+@dataclass(slots=True)
+class Fitted:
     unit: Unit
     estimate: Any
     columns: Columns
@@ -119,7 +120,7 @@ class RowMaker:
             try:
                 if isinstance(score, BaseException):
                     raise score
-                row = Row(fit.unit, self._row(fit, score), fit.seconds, seconds / len(batch))
+                row = fit.unit, self._row(fit, score), fit.seconds, seconds / len(batch)
             except FAULTS as error:
                 self.fail(fit.unit, error)
                 continue

@@ -64,7 +64,7 @@ class Scoring:
     shares_test_points: bool = False
     """Whether all replicates have the test points and pilot samples of the first."""
 
-    @property
+    @cached_property
     def has_test_points(self) -> bool:
         return self.test_size > 0
 

@@ -447,7 +447,8 @@ class Data:
     x: np.ndarray
 class Own:
     estimands = {"mean": 0.0}
-    def __init__(self): self.parts = np.ones(3), [np.ones(3)], Data(np.ones(3)), pd.DataFrame({"x": [1.0]})
+    def __init__(self):
+        self.parts = np.ones(3), [np.ones(3)], Data(np.ones(3)), pd.DataFrame({"x": [1.0]})
     def sample(self, n, rng): return {"design": self.parts, "y": rng.random()}
 def vandal(data):
     plain, (listed,), held, frame = data["design"]

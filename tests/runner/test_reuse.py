@@ -1,4 +1,4 @@
-"""A known change fits again: a rerun gives what a fresh folder gives, and fits no more than that."""
+"""A known change fits again: a rerun gives what a fresh folder gives, and fits no more."""
 
 import json
 import os
@@ -284,7 +284,7 @@ PROJECT = {
     "helper.py": "SHIFT = {}",
     "first.py": "import os, toys\ndef first(x):\n    toys.log('fit'); toys.pause()\n"
     "    return x.mean() + float(open('data.txt').read()) + float(os.environ['OF_METHOD']) + {}",
-    "second.py": "import helper\ndef second(x, rng): return x[0] + rng.random() * helper.SHIFT + {}",
+    "second.py": "import helper\ndef second(x, rng): return rng.random() * helper.SHIFT + {}",
     "data.txt": "{}",
 }
 

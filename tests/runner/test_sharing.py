@@ -1,4 +1,4 @@
-"""A folder shares nothing by itself, and an archive holds what it lists and runs again elsewhere."""
+"""A folder shares nothing by itself, and an archive lists what it holds and runs elsewhere."""
 
 import os
 import re

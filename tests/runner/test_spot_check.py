@@ -23,9 +23,10 @@ READERS = {
     "listing": "len(os.listdir('listed'))",
     "child": "float(subprocess.getoutput('cat child.txt'))",
     "sourced": "float(subprocess.check_output(['sh', 'script.sh']))",
-    "settings": "os.path.exists('set') or Path('set').write_text('1'), float(Path('set').read_text())",
-    "sqlite3": "(db := sqlite3.connect('plain.db')).execute('create temp table u as select x from t'),"
-    " db.execute('select x from u').fetchone()[0]",
+    "settings": "os.path.exists('set') or Path('set').write_text('1'), "
+    "float(Path('set').read_text())",
+    "sqlite3": "(db := sqlite3.connect('plain.db'))."
+    "execute('create temp table u as select x from t'), db.execute('select x from u').fetchone()[0]",
     "wal": "sqlite3.connect('wal.db').execute('select x from t').fetchone()[0]",
     "h5py": "h5py.File('level.h5')['x'][()]",
     "pyarrow": "pandas.read_parquet('parts').x.sum()",
