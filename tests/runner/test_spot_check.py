@@ -26,7 +26,8 @@ READERS = {
     "settings": "os.path.exists('set') or Path('set').write_text('1'), "
     "float(Path('set').read_text())",
     "sqlite3": "(db := sqlite3.connect('plain.db'))."
-    "execute('create temp table u as select x from t'), db.execute('select x from u').fetchone()[0]",
+    "execute('create temp table u as select x from t'), "
+    "db.execute('select x from u').fetchone()[0]",
     "wal": "sqlite3.connect('wal.db').execute('select x from t').fetchone()[0]",
     "h5py": "h5py.File('level.h5')['x'][()]",
     "pyarrow": "pandas.read_parquet('parts').x.sum()",
