@@ -11,7 +11,7 @@ from numpy.random import Generator
 
 from benchmarks.timing import print_table
 from simstudy.results.changes import UNJUDGED, WORSE, LossTest, PairedValues, RateTest, judge
-from simstudy.results.rates import RateRule
+from simstudy.results.event_rates import RateRule
 
 METHODS = 2
 LOSS_REPLICATES = 20

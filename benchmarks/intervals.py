@@ -16,7 +16,7 @@ from simstudy.config.resolve import load_study
 from simstudy.contracts import Array
 from simstudy.execute.cache import WorkerCache
 from simstudy.execute.outbox import Outbox
-from simstudy.execute.tasks import FitTask
+from simstudy.execute.tasks.fits import FitTask
 from simstudy.plan.model import NO_MEMBER
 from simstudy.plan.planner import make_plan
 from simstudy.results import inference

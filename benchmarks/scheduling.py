@@ -100,7 +100,7 @@ def simulate(workers):
     seconds = (timings.fit_seconds + timings.score_seconds).set_axis(timings.set_index(FIT).index)
     seconds = seconds.to_dict()
     pool = LocalPool(workers)
-    scheduler = Scheduler(ResultIndex(plan, Store()), slots=pool.slots)
+    scheduler = Scheduler(ResultIndex(plan, Store()))
     events, waiting, order, forecasts = [], [], count(), []
     now, idle, tasks = 0.0, workers, 0
     while scheduler.items:

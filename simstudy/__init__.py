@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from pandas import DataFrame
 
     from simstudy.commands.replay import Replayed
-    from simstudy.config.resolve import Source
+    from simstudy.config.resolve import ConfigSource
     from simstudy.owndata.estimator import DensityEstimator
 
 __all__ = [
@@ -33,7 +33,7 @@ __getattr__, __dir__ = exports(__name__, ["simstudy.owndata.estimator:DensityEst
 
 
 def run(
-    config: Source,
+    config: ConfigSource,
     output: str | PathLike[str] | None = None,
     *,
     jobs: int | None = None,
@@ -94,10 +94,10 @@ def replay(
     from pathlib import Path
 
     from simstudy.commands import replay
-    from simstudy.commands.choice import Choice
+    from simstudy.commands.row_filter import RowFilter
     from simstudy.storage.folder import Folder
 
-    choice = Choice.of_one(
+    choice = RowFilter.of_one(
         target=target,
         dimension=dimension,
         sample_size=sample_size,
@@ -113,21 +113,21 @@ def replay(
 
 def density(name: str, /, dimension: int, **options: Any) -> Any:
     """Build a density by the name that a config would use. It has `pdf(x)` and `sample(n, rng)`."""
-    from simstudy.config.catalog import make
+    from simstudy.config.building import make
 
     return make("truth", name, options, "density", dimension)
 
 
 def regression(name: str, /, dimension: int, **options: Any) -> Any:
     """Build a regression function by the name that a config would use. It has `value(x)`."""
-    from simstudy.config.catalog import make
+    from simstudy.config.building import make
 
     return make("truth", name, options, "regression", dimension)
 
 
 def functional(name: str, /, dimension: int = 32, **options: Any) -> Any:
     """Build a functional of a Brownian path on a grid of `dimension` cells."""
-    from simstudy.config.catalog import make
+    from simstudy.config.building import make
 
     return make("truth", name, options, "functional", dimension)
 
@@ -138,6 +138,6 @@ def estimator(name: str, kind: str | None = None, /, **options: Any) -> Any:
     Where kinds of study share a name, `kind` chooses, as in `estimator("knn", "regression")`;
     without it, the first of density, functional and regression does.
     """
-    from simstudy.config.catalog import make
+    from simstudy.config.building import make
 
     return make("method", name, options, kind)

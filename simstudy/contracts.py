@@ -90,6 +90,12 @@ class Method(Protocol):
         """`fit(*sample, rng)`, called by position; returns an estimate."""
 
 
+class OwnMetric(Protocol):
+    """A user's metric. It may have the attributes `label` and `better`, as in `Metric`."""
+
+    def __call__(self, estimate: Any, truth: Any, rng: Generator) -> float: ...
+
+
 @dataclass(frozen=True)
 class Demand:
     """What one fit, or one member, roughly takes on one core."""
@@ -129,7 +135,11 @@ class Exportable(Protocol):
 
 
 class Calibrator(Protocol):
-    """Tunes constants on pilot samples. An `Options`; methods with equal ones share the result."""
+    """Tunes constants on `samples` pilot samples of one `size`.
+
+    It is an `Options`, and methods with equal ones share the result. It may have a `version`, and a
+    `name` that stands for its class in keys.
+    """
 
     @property
     def samples(self) -> int: ...

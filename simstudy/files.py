@@ -11,6 +11,8 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import IO, Any
 
+Json = dict[str, Any]
+
 
 @contextmanager
 def replacing(path: Path) -> Iterator[IO[bytes]]:
@@ -61,7 +63,7 @@ def update(path: Path, content: bytes) -> None:
         write_atomically(path, content)
 
 
-def read_json(path: Path) -> dict[str, Any]:
+def read_json(path: Path) -> Json:
     """A JSON mapping; empty if the file is absent or is anything else."""
     try:
         data = json.loads(path.read_bytes())

@@ -6,7 +6,7 @@ from typing import Any
 
 import click
 
-from simstudy.cli import folders, results, study
+from simstudy.cli import folders, plot_compare, study
 from simstudy.cli.common import warn
 from simstudy.errors import ChangedError, InputError
 from simstudy.owndata import commands as own_data
@@ -73,7 +73,7 @@ for command in (
     *(study.run, study.check, study.init, study.list_),
     *(folders.status, folders.report, folders.merge, folders.export),
     *(folders.replay, folders.verify, folders.archive),
-    *(results.plot, results.compare),
+    *(plot_compare.plot, plot_compare.compare),
     *(own_data.fit, own_data.predict, own_data.sample),
 ):
     main.add_command(command)

@@ -7,7 +7,7 @@ from typing import Any
 import click
 
 from simstudy.cli.common import PATH, open_folder, report_option, show_results, warn
-from simstudy.cli.results import metric_option, reference_option
+from simstudy.cli.plot_compare import metric_option, reference_option
 from simstudy.errors import ChangedError, InputError
 
 trust_option = click.option(
@@ -77,12 +77,12 @@ def export(
 
     The first six options pick rows of errors.csv, and each may be repeated.
     """
-    from simstudy.commands.choice import Choice
     from simstudy.commands.export import Export
+    from simstudy.commands.row_filter import RowFilter
 
     if bool(network) + all_networks + samples > 1:
         raise click.UsageError("give only one of --network, --all-networks and --samples")
-    job = Export(open_folder(folder), Choice(**columns), output or folder / "export", trust_code)
+    job = Export(open_folder(folder), RowFilter(**columns), output or folder / "export", trust_code)
     for path in job.samples() if samples else job.members(None if all_networks else network):
         click.echo(path)
 
@@ -109,11 +109,13 @@ def replay(
     import pdb
     import traceback
 
-    from simstudy.commands.choice import Choice
     from simstudy.commands.replay import replay
+    from simstudy.commands.row_filter import RowFilter
 
     try:
-        replayed = replay(open_folder(folder), Choice.of_one(**keys), network, trust_code, current)
+        replayed = replay(
+            open_folder(folder), RowFilter.of_one(**keys), network, trust_code, current
+        )
     except (InputError, ChangedError):
         raise
     except (Exception, SystemExit) as error:

@@ -12,10 +12,10 @@ from simstudy import files
 from simstudy.commands import own_wheel
 from simstudy.commands.reopen import Location, locate
 from simstudy.errors import ChangedError, InputError
+from simstudy.files import Json
 from simstudy.plugins import digests
 from simstudy.report import write as write_report
 from simstudy.storage import checksums, description, report_files, source
-from simstudy.storage.description import Json
 from simstudy.storage.folder import Folder
 
 RESULTS, PROJECT = "results", "project"

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from simstudy.execute.cache import build_target
 from simstudy.execute.fitter import FAULTS
-from simstudy.execute.samples import sampling_faults
+from simstudy.execute.sampling_test import sampling_faults
 from simstudy.plan import seeds
 from simstudy.plan.model import Plan, Problem
 from simstudy.plugins.code import describe

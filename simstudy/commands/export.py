@@ -10,21 +10,21 @@ from typing import Any
 import numpy as np
 
 from simstudy.columns import MEMBER, MEMBERS, TRAINING_LOSS, inert
-from simstudy.commands.choice import Choice, narrow
 from simstudy.commands.reopen import reopened
-from simstudy.config import catalog
+from simstudy.commands.row_filter import RowFilter, narrow
+from simstudy.config import building
 from simstudy.contracts import Exportable, Sample
 from simstudy.errors import InputError
 from simstudy.execute.cache import build_target
 from simstudy.execute.samples import draw
-from simstudy.filenames import stems
+from simstudy.label_stems import stems
 from simstudy.plan.model import Cell, Plan, Unit
 from simstudy.storage.folder import Folder
 from simstudy.storage.records import StoredRecord, decode_state
 
 
 class Export:
-    def __init__(self, folder: Folder, choice: Choice, output: Path, trust_code: bool) -> None:
+    def __init__(self, folder: Folder, choice: RowFilter, output: Path, trust_code: bool) -> None:
         self.folder, self.output, self.trust_code = folder, output, trust_code
         self.plan = plan = folder.require_plan()
         self.index = folder.open_index(plan)
@@ -61,7 +61,7 @@ class Export:
             raise InputError(f"none of the chosen {MEMBERS} is in the store; see `simstudy status`")
         for cell, states in chosen.items():
             with self._runnable(cell, self.plan.methods[cell.method].built_in) as plan:
-                method = catalog.build(plan.methods[cell.method], plan.scoring.kind.load())
+                method = building.build(plan.methods[cell.method], plan.scoring.kind.load())
                 for unit, state in sorted(states.items()):
                     yield self._save(method.restore(decode_state(state.read())), cell, unit)
 

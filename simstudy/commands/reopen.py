@@ -13,6 +13,7 @@ from pathlib import Path
 
 from simstudy.config.resolve import load_study
 from simstudy.errors import ChangedError, InputError
+from simstudy.files import Json
 from simstudy.plan.model import Plan
 from simstudy.plan.planner import make_plan
 from simstudy.plugins import digests, imports
@@ -86,7 +87,7 @@ def locate(folder: Folder, only: Sequence[str] | None = None, current: bool = Fa
     raise ChangedError(f"{complaints[0]}, and the rows of {folder.path} depend on that")
 
 
-def _candidates(folder: Folder, study: description.Json) -> Iterator[Location]:
+def _candidates(folder: Folder, study: Json) -> Iterator[Location]:
     """Where the study was run, as seen from the folder and from its store; here; and `source/`."""
     config = source.config_path(folder.path)
     assert config is not None

@@ -7,16 +7,16 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from simstudy.columns import MEMBER
-from simstudy.commands.choice import Choice, only_one
 from simstudy.commands.reopen import reopened
+from simstudy.commands.row_filter import RowFilter, only_one
 from simstudy.contracts import Columns
+from simstudy.execute.agreement import compare_with_tables
 from simstudy.execute.cache import WorkerCache, load
-from simstudy.execute.comparison import compare_with_tables
 from simstudy.execute.fitter import Fitter
 from simstudy.execute.messages import TaskOutput
 from simstudy.execute.outbox import Outbox
 from simstudy.execute.rows import RowMaker
-from simstudy.execute.tasks import CombineTask, FitTask, RowTask
+from simstudy.execute.tasks.fits import CombineTask, FitTask, RowTask
 from simstudy.plan.model import NO_MEMBER, Cell, Plan, Unit
 from simstudy.plugins import generators
 from simstudy.storage import csv_text, description, table_records
@@ -59,7 +59,7 @@ class Replayed:
 
 
 def replay(
-    folder: Folder, choice: Choice, member: int | None, trust_code: bool, current: bool
+    folder: Folder, choice: RowFilter, member: int | None, trust_code: bool, current: bool
 ) -> Replayed:
     """Raises what the fit raised."""
     folder.require_study()
@@ -82,7 +82,7 @@ def replay(
     return replace(replayed, stored=row, difference=difference)
 
 
-def _one_cell(plan: Plan, choice: Choice) -> Cell:
+def _one_cell(plan: Plan, choice: RowFilter) -> Cell:
     cells = choice.cells(plan)
     for column in ("dimension", "sample_size"):
         only_one(column, (), [plan.labels(cell)[column] for cell in cells])

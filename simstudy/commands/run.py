@@ -10,14 +10,14 @@ from time import monotonic
 
 from simstudy import machine
 from simstudy.commands.report import write_up
-from simstudy.config.resolve import Source, Study, load_study
+from simstudy.config.resolve import ConfigSource, Study, load_study
 from simstudy.errors import ChangedError, InputError
 from simstudy.execute.dispatcher import Dispatcher
 from simstudy.execute.pool import LocalPool, Pool
 from simstudy.execute.progress import Progress, counted, duration, precision_reached, time_left
 from simstudy.execute.scheduler import Scheduler
 from simstudy.execute.spot_check import SpotCheck
-from simstudy.execute.tasks import SamplingTestTask
+from simstudy.execute.tasks.problems import SamplingTestTask
 from simstudy.plan.model import Problem
 from simstudy.plan.planner import make_plan
 from simstudy.plan.shards import Shard
@@ -49,7 +49,9 @@ class RunOptions:
 class Run:
     """A checked config and its output folder. Making one does no work and writes nothing."""
 
-    def __init__(self, config: Source, options: RunOptions, scratch: Path | None = None) -> None:
+    def __init__(
+        self, config: ConfigSource, options: RunOptions, scratch: Path | None = None
+    ) -> None:
         """`scratch` takes the output of a config that has no file and names no folder."""
         self.started, self.options = monotonic(), options
         self.progress = Progress(options.quiet)

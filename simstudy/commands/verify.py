@@ -16,10 +16,10 @@ from simstudy import files
 from simstudy.columns import read_table
 from simstudy.commands.reopen import locate, reopened
 from simstudy.errors import ChangedError, InputError
-from simstudy.execute.comparison import AGREEMENT_WORDS, Agreement, compare_with_tables
+from simstudy.execute.agreement import AGREEMENT_WORDS, Agreement, compare_with_tables
 from simstudy.execute.messages import TaskOutput
 from simstudy.execute.progress import counted
-from simstudy.execute.selection import StoredFits, stored_fits
+from simstudy.execute.spot_sample import StoredFits, stored_fits
 from simstudy.execute.supervisor import Supervisor
 from simstudy.plan.model import Plan
 from simstudy.storage import checksums, description, report_files, source, table_records

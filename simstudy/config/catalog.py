@@ -1,24 +1,20 @@
-"""Looks up the classes that a config names, built-in or plug-in, and builds them."""
+"""Looks up the classes that a config names, built-in or plug-in, and gives them their options."""
 
 import inspect
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from copy import deepcopy
 from dataclasses import dataclass, field, replace
-from functools import lru_cache, partial
 from pkgutil import resolve_name
 from typing import Any, Literal, get_args
 
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel
 
 from simstudy import kinds
-from simstudy.config.schema import explain, remedy
 from simstudy.config.yamlfile import entry_title
 from simstudy.contracts import Kind, Nested
 from simstudy.errors import ConfigError, InputError, suggest, under
-from simstudy.plugins import guards
 from simstudy.plugins.code import Code, Project, describe, locate
-from simstudy.scikit import is_scikit_learn
 
 Role = Literal["kind", "truth", "method", "object"]
 Place = list[str | int]
@@ -117,10 +113,11 @@ def find(role: Role, name: Any, project: Project, kind: type[Kind] = Kind) -> Co
     canonical = _among(name, known)
     if canonical is None:
         raise ConfigError(_unknown(role, name, kind))
-    for home in filter(kinds.KINDS.get, [kind.name]):
-        if table(kinds.built_in(home), role).get(canonical) == known[canonical]:
-            found = Component(role, canonical, "", home)
-            return replace(found, version=found.installed_version())
+    # A user's kind may inherit a built-in kind's table, or list classes of its own in it.
+    inherited = table(kinds.built_in(kind.name), role) if kind.name in kinds.KINDS else {}
+    if inherited.get(canonical) == known[canonical]:
+        found = Component(role, canonical, "", kind.name)
+        return replace(found, version=found.installed_version())
     return replace(find(role, known[canonical], project), name=canonical)
 
 
@@ -150,11 +147,16 @@ def configure(bare: Component, options: Mapping[str, Any], project: Project) -> 
     parts: list[Any] = []
 
     def take(value: Any, place: Place, mark: Nested | None) -> Any:
-        name = value.get("name") if isinstance(value, dict) else None
+        """The value, with None in the place of each component, which goes into `parts`."""
         if isinstance(value, list | tuple):
             items = [take(item, [*place, i], mark) for i, item in enumerate(value)]
-            return items if parts and parts[-1][0][: len(place)] == place else value
-        if isinstance(value, str | dict | type) if mark else _names_class(name):
+            holds_a_part = parts and parts[-1][0][: len(place)] == place
+            return items if holds_a_part else value
+        if mark:
+            is_component = isinstance(value, str | dict | type)
+        else:
+            is_component = isinstance(value, dict) and _names_class(value.get("name"))
+        if is_component:
             parts.append((place, _nested(mark, value, project)))
             return None
         if isinstance(value, dict):
@@ -162,7 +164,8 @@ def configure(bare: Component, options: Mapping[str, Any], project: Project) -> 
         return value
 
     marks, own = _nested_options(factory), dict(options)
-    for option in options if hasattr(factory, "get_params") else marks.keys() & options.keys():
+    is_estimator = hasattr(factory, "get_params")
+    for option in options if is_estimator else marks.keys() & options.keys():
         with under(option):
             own[option] = take(options[option], [option], marks.get(option))
     return replace(bare, options=own, parts=sorted(parts, key=lambda part: str(part[0])))
@@ -206,139 +209,14 @@ def fields(factory: Any) -> dict[str, Any]:
     return factory.model_fields if is_model else {}
 
 
-@lru_cache(maxsize=64)
-def parameters(factory: Any) -> Mapping[str, inspect.Parameter]:
-    try:
-        return inspect.signature(factory).parameters
-    except ValueError:
-        return {"keywords": inspect.Parameter("keywords", inspect.Parameter.VAR_KEYWORD)}
-
-
-class FunctionMethod:
-    """A function of the sample, and of `rng` if it takes that, as a method."""
-
-    def __init__(self, function: Callable[..., Any], arguments: int, /, **options: Any) -> None:
-        rest = list(parameters(function).values())[arguments:]
-        try:
-            inspect.signature(function).bind_partial(*range(arguments), **options)
-        except TypeError as error:
-            raise ValueError(f"{function.__name__} cannot take the sample: {error}") from None
-        free = [p for p in rest if p.name not in options and p.kind is not p.VAR_KEYWORD]
-        if free and free[0] is rest[0] and free[0].kind is not free[0].KEYWORD_ONLY:
-            by_position = free[0].name == "rng" or free[0].default is free[0].empty
-        else:
-            by_position = False
-        for lacking in free[by_position:]:
-            if lacking.default is lacking.empty and lacking.name != "rng":
-                raise ValueError(f"{function.__name__} needs the option '{lacking.name}'")
-        self.fit: Callable[..., Any] = partial(function, **options)
-        if not by_position and any(parameter.name == "rng" for parameter in free):
-            self.fit = lambda *values: function(*values[:-1], rng=values[-1], **options)
-        elif not by_position:
-            self.fit = lambda *values: function(*values[:-1], **options)
-
-
-def _is_fit(loaded: Any, options: Mapping[str, Any]) -> bool:
-    """A function that needs more than its options is a fit; any other makes a method."""
-    first = None if inspect.isclass(loaded) else next(iter(parameters(loaded).values()), None)
-    if first is None or first.kind in (first.VAR_KEYWORD, first.VAR_POSITIONAL):
-        return False
-    return first.default is first.empty and first.name not in options
-
-
-def build(
-    component: Component,
-    kind: type[Kind],
-    dimension: int | None = None,
-    guard: bool = False,
-    entry_keys: Sequence[str] = (),
-) -> Any:
-    """Make the object. With `guard`, a user's truth is kept from harming the test points.
-
-    `entry_keys` are offered, beside the options, in place of a misspelt key.
-    """
-    factory, is_truth = component.load(), component.role == "truth"
-    if is_truth:
-        factory = truth_class(component, kind)
-    keywords = component.filled(lambda part: build(part, kind, dimension, guard))
-    if guard and not component.parts:  # a class may write to a list that it is given
-        keywords = deepcopy(keywords)
-    if is_truth and "dimension" in keywords:
-        raise ConfigError("is set by `dimensions`, with an s", "dimension")
-    declared = fields(factory) or parameters(factory)
-    takes_any = not fields(factory) and any(p.kind is p.VAR_KEYWORD for p in declared.values())
-    choices = [name for name in declared if not (is_truth and name == "dimension")]
-    if is_truth and (takes_any or "dimension" in declared):
-        keywords["dimension"] = dimension
-    if component.role == "method" and _is_fit(factory, keywords):
-        choices = [name for name in choices[len(kind.arguments) :] if name != "rng"]
-        factory = partial(FunctionMethod, factory, len(kind.arguments))
-    choices += entry_keys
-    if not (takes_any or fields(factory)):
-        for option in sorted(keywords.keys() - declared.keys()):
-            raise ConfigError(f"unknown key; {remedy(option, choices)}", option)
-    if hasattr(factory, "get_params"):  # YAML has no tuples, and scikit-learn may insist on one
-        for option in keywords.keys() & declared.keys():
-            if isinstance(declared[option].default, tuple) and isinstance(keywords[option], list):
-                keywords[option] = tuple(keywords[option])
-    try:
-        built = factory(**keywords)
-    except ValidationError as error:
-        raise explain(error, choices) from None
-    except (Exception, SystemExit) as error:
-        ours = component.code is None or isinstance(factory, partial)
-        plain_words = ours and isinstance(error, ValueError | ImportError)
-        raise ConfigError(str(error) if plain_words else describe(error)) from error
-    if component.code is None:
-        return built
-    if component.role == "method" and hasattr(built, "fit") and is_scikit_learn(built):
-        with refusals():
-            return kind.adapt(built)
-    return guards.guarded(built) if guard and is_truth and kind.has_test_points() else built
-
-
-def truth_class(component: Component, kind: type[Kind]) -> Callable[..., Any]:
-    """A truth inside another may be of another kind than the study."""
-    with refusals():
-        own = kinds.built_in(component.kind) if component.kind else kind
-        return own.truth_class(component.load())
-
-
-def builder(component: Component, kind: type[Kind]) -> Callable[[], Any]:
-    """A quick way to a method that no earlier fit has touched."""
-    first = build(component, kind, guard=True)
-    simple = not component.parts and all(
-        value is None or isinstance(value, int | float | str)
-        for value in component.options.values()
-    )
-    if component.built_in or (simple and isinstance(first, FunctionMethod)):
-        return lambda: first
-    if simple and type(first) is component.load():
-        return partial(first.__class__, **component.options)
-    return partial(build, component, kind, guard=True)
-
-
-def make(
-    role: Role,
-    name: Any,
-    options: Mapping[str, Any],
-    kind: str | None,
-    dimension: int | None = None,
-) -> Any:
-    """Look a name up and build it, outside any study: in this kind, or the first that has it."""
-    faults = []
-    candidates = [kinds.built_in(find_kind(kind, Project()).kind)] if kind else kinds.all_kinds()
-    if isinstance(name, str) and not _is_reference(name) and not kind:
-        candidates = list(candidates)
-        known = {key: "" for candidate in candidates for key in table(candidate, role)}
-        if not _among(name, known):
-            raise ConfigError(f"unknown {role} '{name}'; {suggest(name, known)}")
-        candidates = [c for c in candidates if _among(name, table(c, role))][:1]
-    for candidate in candidates:
-        try:
-            bare = find(role, name, Project(), candidate)
-            with under(bare.name):
-                return build(configure(bare, options, Project()), candidate, dimension)
-        except ConfigError as error:
-            faults.append(error)
-    raise faults[0]
+def kinds_to_try(role: Role, name: Any, kind: str | None) -> list[type[Kind]]:
+    """Outside a study: the kind that is named, or the first that has a built-in name, or all."""
+    if kind:
+        return [kinds.built_in(find_kind(kind, Project()).kind)]
+    candidates = list(kinds.all_kinds())
+    if not isinstance(name, str) or _is_reference(name):
+        return candidates
+    if homes := [other for other in candidates if _among(name, table(other, role))]:
+        return homes[:1]
+    known = [key for other in candidates for key in table(other, role)]
+    raise ConfigError(f"unknown {role} '{name}'; {suggest(name, known)}")

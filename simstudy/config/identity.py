@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 from pydantic import BaseModel
 
-from simstudy.config.catalog import Component, build, parameters, truth_class
+from simstudy.config.building import build, parameters, truth_class
+from simstudy.config.catalog import Component
 from simstudy.contracts import Kind
 from simstudy.errors import ConfigError
 

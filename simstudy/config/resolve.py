@@ -25,7 +25,7 @@ from simstudy.contracts import Kind, Metric, Options, Scalar
 from simstudy.errors import ConfigError, InputError, KeyPath, suggest, under
 from simstudy.plugins.code import Project
 
-Source = str | os.PathLike[str] | Mapping[str, Any]
+ConfigSource = str | os.PathLike[str] | Mapping[str, Any]
 
 
 @dataclass(frozen=True)
@@ -56,7 +56,7 @@ def located(document: Document) -> Iterator[None]:
 
 
 def load_study(
-    source: Source,
+    source: ConfigSource,
     overrides: Sequence[str] = (),
     project: Project | None = None,
     only: Sequence[int] | None = None,
@@ -162,8 +162,8 @@ class Study:
         """Whatever its key, the list of truths is checked as `targets`."""
         known = [key, *self.kind.shared, *self.kind.Settings.model_fields]
         known += [name for name in Settings.model_fields if name != "targets"]
-        for stray in (name for name in data if name not in known):
-            raise ConfigError(self._misplaced(stray, known), str(stray))
+        if strays := [name for name in data if name not in known]:
+            raise ConfigError(self._misplaced(strays[0], known), str(strays[0]))
         try:
             return validate(Settings, {"targets" if k == key else k: v for k, v in data.items()})
         except ConfigError as error:
@@ -186,8 +186,9 @@ class Study:
             return precision, dict.fromkeys(sizes, precision.most)
         by_size = given if isinstance(given, dict) else dict.fromkeys(sizes, given)
         counts = validate(schema.Counts, {"replicates": by_size}).replicates
-        for size in sorted(set(sizes) - set(counts)):
-            raise ConfigError(f"give a count for each sample size; {size} has none", "replicates")
+        if lacking := set(sizes) - set(counts):
+            problem = f"give a count for each sample size; {min(lacking)} has none"
+            raise ConfigError(problem, "replicates")
         return None, {size: counts[size] for size in sizes}
 
     def _metrics(self) -> tuple[list[Metric], dict[str, Component]]:
@@ -243,11 +244,11 @@ class Study:
         if role != "method" and keys.timeout is not None:
             raise ConfigError("belongs to a method, or to the whole study", "timeout")
         extra = keys.model_extra or {}
-        for option in sorted(extra.keys() & keys.options.keys()):
-            raise ConfigError("is given twice, also under `options`; keep one", option)
+        if twice := extra.keys() & keys.options.keys():
+            raise ConfigError("is given twice, also under `options`; keep one", min(twice))
         own = extra | keys.options
-        for option in sorted(own.keys() & keys.vary.keys()):
-            raise ConfigError("is both fixed and under `vary`; keep one", option)
+        if twice := own.keys() & keys.vary.keys():
+            raise ConfigError("is both fixed and under `vary`; keep one", min(twice))
         bare = catalog.find(role, keys.name, self.project, self.kind)
         own = self._defaults(bare, keys.vary) | own
         stem = keys.label or bare.name.rpartition(":")[2]

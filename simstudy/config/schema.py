@@ -16,6 +16,7 @@ from pydantic import (
 )
 
 from simstudy import kinds
+from simstudy.columns import FORMULA
 from simstudy.errors import ConfigError, suggest
 
 MAX_FITS = 100_000_000
@@ -24,7 +25,7 @@ MAX_CELLS = 200_000
 MAX_DIMENSION = 100_000
 MAX_POINTS = 10**10
 
-Model = TypeVar("Model", bound=BaseModel)
+_Model = TypeVar("_Model", bound=BaseModel)
 
 
 def _listed(value: Any) -> Any:
@@ -55,7 +56,7 @@ def as_label(value: Any) -> str:
     label = re.sub(r"[^\S\n]", " ", str(value).strip())  # a no-break space is a space
     if not 0 < len(label) <= 200 or not label.isprintable():
         raise ValueError("should be one line of 1 to 200 characters")
-    if label[0] in "=+-@":
+    if label.startswith(FORMULA):
         raise ValueError(f"'{label}' starts with {label[0]}, so a spreadsheet would run it")
     return label
 
@@ -64,25 +65,25 @@ def _mapping(value: Any) -> Any:
     return {} if value is None else value
 
 
-Listed = BeforeValidator(_listed)
+_OneOrMany = BeforeValidator(_listed)
 Whole = Annotated[int, BeforeValidator(_number), Field(ge=0)]
 Seconds = Annotated[float, BeforeValidator(_number), Field(gt=0, le=10**8)]
 Dimensions = Annotated[
     list[Annotated[Whole, Field(le=MAX_DIMENSION)]],
     Field(min_length=1),
-    Listed,
+    _OneOrMany,
     AfterValidator(_distinct),
 ]
 Sizes = Annotated[
     list[Annotated[Whole, Field(le=MAX_POINTS)]],
     Field(min_length=1),
-    Listed,
+    _OneOrMany,
     AfterValidator(_distinct),
 ]
-Values = Annotated[list[Any], Field(min_length=1), Listed]
+_Items = Annotated[list[Any], Field(min_length=1), _OneOrMany]
 Keywords = Annotated[dict[str, Any], BeforeValidator(_mapping)]
 
-Inputs = Annotated[list[Annotated[str, Field(min_length=1)]], Listed]
+Inputs = Annotated[list[Annotated[str, Field(min_length=1)]], _OneOrMany]
 Count = Annotated[Whole, Field(ge=1)]
 
 
@@ -129,13 +130,13 @@ class Settings(_Keys):
 
     seed: Whole = 0
     kind: Any = None
-    targets: Values
+    targets: _Items
     dimensions: Dimensions | None = None
     sample_sizes: Sizes
-    methods: Values
+    methods: _Items
     replicates: Any = 1
     test_size: Annotated[Whole, Field(ge=2, le=MAX_POINTS)] = 0
-    metrics: Annotated[list[Any], Listed] = []
+    metrics: Annotated[list[Any], _OneOrMany] = []
     report: Keywords = {}
     inputs: Inputs = []
     timeout: Seconds | None = None
@@ -153,11 +154,11 @@ class EntryKeys(BaseModel):
     sample_sizes: Sizes | None = None
     timeout: Seconds | None = None
     inputs: Inputs = []
-    vary: dict[str, Values] = {}
+    vary: dict[str, _Items] = {}
     options: Keywords = {}
 
 
-def validate(model: type[Model], data: Any) -> Model:
+def validate(model: type[_Model], data: Any) -> _Model:
     try:
         return model.model_validate(data)
     except ValidationError as error:

@@ -29,7 +29,7 @@ _TOLERANCE = 0.02  # a density passes when a mass that is this far from 1 is rul
 _Z_PASS = 5.0  # by this many standard deviations
 _ROUNDS = 16  # pools that may be drawn to decide that
 
-Finding = tuple[float, str]
+Discrepancy = tuple[float, str]
 """A statistic over its critical value, and what is wrong if that exceeds 1."""
 
 
@@ -143,7 +143,7 @@ def _excess(total: Array, variance: Array) -> Array:
     return np.abs(total) / _critical(variance)
 
 
-def _bin_findings(residuals: Array, ranks: Array, log_f: Array, p: Array) -> Iterator[Finding]:
+def _bin_findings(residuals: Array, ranks: Array, log_f: Array, p: Array) -> Iterator[Discrepancy]:
     """Test bins of each coordinate, and of f and p, which show detail of the pdf at any scale."""
     heights = np.searchsorted(np.quantile(log_f, np.arange(1, 256) / 256), log_f) / 256
     places = [(f"in the margin of coordinate {j}", u) for j, u in enumerate(ranks.T)]
@@ -155,7 +155,7 @@ def _bin_findings(residuals: Array, ranks: Array, log_f: Array, p: Array) -> Ite
             yield _excess(*sums.reshape(2, -1, width).sum(axis=2)).max(), fault
 
 
-def _product_finding(residuals: Array, v: Array) -> Finding:
+def _product_finding(residuals: Array, v: Array) -> Discrepancy:
     """Test polynomials of degree up to 4 in the centred ranks v, as products of two features."""
     d = v.shape[1]
     pairs = list(combinations(range(d), 2)) if d <= _ALL_PAIRS else []

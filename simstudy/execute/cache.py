@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from numpy.random import Generator
 
-from simstudy.config import catalog
+from simstudy.config import building
 from simstudy.config.catalog import Component
 from simstudy.contracts import Kind, Scalar, Scorer
 from simstudy.errors import InputError
@@ -79,7 +79,7 @@ class WorkerCache:
 def build_target(problem: Problem, scoring: Scoring) -> BuiltTarget:
     kind = load(scoring.kind)
     load(problem.component)
-    truth = catalog.build(problem.component, kind, problem.dimension, guard=True)
+    truth = building.build(problem.component, kind, problem.dimension, guard=True)
     if not problem.component.built_in:
         generators.adopt(id(truth), "truth", truth)
     return BuiltTarget(kind(truth, problem.dimension, **scoring.settings), truth)

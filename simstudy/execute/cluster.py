@@ -21,9 +21,10 @@ from typing import Any
 import numpy as np
 
 from simstudy.errors import InputError
-from simstudy.execute.messages import Task, TaskOutput
+from simstudy.execute.messages import TaskOutput
 from simstudy.execute.pool import Notify
 from simstudy.execute.supervisor import Supervisor, WorkerError
+from simstudy.execute.tasks.base import Task
 from simstudy.plugins.code import describe
 
 CONNECT_SECONDS = 3

@@ -8,11 +8,12 @@ from time import monotonic
 from typing import Any
 
 from simstudy.errors import ChangedError
-from simstudy.execute.messages import Task, TaskOutput
+from simstudy.execute.messages import TaskOutput
 from simstudy.execute.pool import Event, Pool
 from simstudy.execute.process import Compiling
 from simstudy.execute.progress import Progress
 from simstudy.execute.scheduler import Scheduler
+from simstudy.execute.tasks.base import Task
 from simstudy.execute.work import WorkItem
 from simstudy.storage import dependencies
 from simstudy.storage.dependencies import DependencyLog
@@ -46,7 +47,7 @@ class Dispatcher:
     def run(self, scheduler: Scheduler) -> None:
         """Do and store all the scheduler's work. After an interruption, store what has come."""
         try:
-            # A grid may follow its row, so all tasks end before one is taken to be missing.
+            # A grid may arrive after its row, so missing grids are looked for last of all.
             while scheduler.items or self._running or self._unwritten or scheduler.add_grids():
                 is_starved = self._fill_slots(scheduler)
                 if self._is_write_due(is_starved):
@@ -126,18 +127,14 @@ class Dispatcher:
         for item, task, record in written:
             if record.key == task.key:
                 scheduler.close(item, record)
-                if not (succeeded(record.values) or item.is_for_grid):
+                if not succeeded(record.values):
                     self._show_failure(item, task, record)
 
     def _show_failure(self, item: WorkItem, task: Task, record: Record) -> None:
-        plan, message = self.log.plan, record.values["failure"]
-        if item.cell is None:
-            where = f"the baselines of {plan.describe(task.problem)}"
-            self.progress.failed("the baselines", where, message, fits=0)
-        else:
-            replicate, member = units_of(record.values)[0].tolist()
-            where = plan.describe_fit(item.cell, (replicate, member))
-            self.progress.failed(item.cell.method, where, message, count_of(record.values))
+        replicate, member = units_of(record.values)[0].tolist()
+        if described := task.describe(self.log.plan, (replicate, member)):
+            fits = count_of(record.values) if item.makes_rows else 0
+            self.progress.failed(*described, record.values["failure"], fits)
 
     def _refuse_changed_files(self) -> None:
         if changed := self.log.changed_files():

@@ -4,7 +4,7 @@ import traceback
 import warnings
 from typing import Any
 
-from simstudy.execute.messages import without_addresses
+from simstudy.execute.tasks.base import without_addresses
 
 _FOR_DEVELOPERS = (DeprecationWarning, PendingDeprecationWarning, ImportWarning, ResourceWarning)
 _MOST = 5

@@ -11,13 +11,13 @@ import numpy as np
 from numpy.random import Generator
 
 from simstudy import tuning
-from simstudy.config import catalog
+from simstudy.config import building
 from simstudy.contracts import Sample, Scalar
 from simstudy.execute import samples
 from simstudy.execute.cache import WorkerCache
 from simstudy.execute.fit_warnings import WarningRecorder
-from simstudy.execute.messages import CellTask
 from simstudy.execute.outbox import Outbox
+from simstudy.execute.tasks.base import CellTask
 from simstudy.plan import seeds
 from simstudy.plan.model import NO_MEMBER, Unit
 from simstudy.plugins import generators, guards
@@ -46,7 +46,7 @@ class Fitter:
         self.is_plugin = not task.method.built_in
         self.warnings = WarningRecorder()
         self._root, self._size = task.problem.root, task.cell.sample_size
-        self._build_method = catalog.builder(task.method, type(self.target))
+        self._build_method = building.builder(task.method, type(self.target))
         self.method = self.target.inform(self._build_method())
         self._failed_tunings: dict[int, tuning.TuningError] = {}
         self._is_unseeded = False

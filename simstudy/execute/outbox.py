@@ -8,21 +8,22 @@ import numpy as np
 from simstudy import machine
 from simstudy.columns import TIMINGS
 from simstudy.contracts import Columns
-from simstudy.execute.messages import Send, Step, Task, TaskOutput
+from simstudy.execute.messages import Send, StepStarted, TaskOutput
+from simstudy.execute.tasks.base import Task
 from simstudy.plan.model import Unit
 from simstudy.storage.records import Record, Values, block_record, part_column
 
 SEND_EVERY = 0.2  # seconds
 
 
-Row = tuple[Unit, Columns, float, float]
+TimedRow = tuple[Unit, Columns, float, float]
 """With the seconds of its fit and of its score. There is one for each of millions of fits."""
 
 
 class Outbox:
     def __init__(self, task: Task, send: Send, cold: bool) -> None:
         """`cold` says that the worker has yet to import and compile what the task needs."""
-        self.rows: list[Row] = []
+        self.rows: list[TimedRow] = []
         self.failures: dict[str, list[Unit]] = {}
         """By message."""
         self.records: list[Record] = []
@@ -37,10 +38,10 @@ class Outbox:
         if is_urgent or monotonic() - self._sent_at > SEND_EVERY:
             self.flush()
         if self._task.stepwise:
-            self._send(Step(unit, timed))
+            self._send(StepStarted(unit, timed))
 
     def discount(self, seconds: float) -> None:
-        """Leave time that has just been spent out of the next output, and so out of the pace."""
+        """Leave these seconds out of the next output, by which the driver estimates the speed."""
         self._finished_at = min(self._finished_at + seconds, monotonic())
 
     def discard(self) -> None:

@@ -6,8 +6,9 @@ from functools import cache
 
 from simstudy.execute.cache import WorkerCache, load
 from simstudy.execute.fitter import FAULTS
-from simstudy.execute.messages import Send, Step, Task, TaskOutput, unfinished
+from simstudy.execute.messages import Send, StepStarted, TaskOutput
 from simstudy.execute.outbox import Outbox
+from simstudy.execute.tasks.base import Task, unfinished
 from simstudy.plugins import generators, libraries
 from simstudy.plugins.code import describe
 from simstudy.plugins.scopes import Scopes
@@ -33,7 +34,7 @@ class _Worker:
         """Run a task, but stop at a late import and send nothing of the fits that it touched."""
         seeded: list[str] | None = None
 
-        def send_with_dependencies(message: TaskOutput | Step) -> None:
+        def send_with_dependencies(message: TaskOutput | StepStarted) -> None:
             if isinstance(message, TaskOutput):
                 if seeded is not None and seeded != generators.imported_libraries():
                     raise _LateImport

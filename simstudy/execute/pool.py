@@ -6,9 +6,10 @@ from contextlib import contextmanager
 from queue import LifoQueue
 from typing import Any, Protocol
 
-from simstudy.execute.messages import Task, TaskOutput
+from simstudy.execute.messages import TaskOutput
 from simstudy.execute.process import Compiling
 from simstudy.execute.supervisor import Supervisor
+from simstudy.execute.tasks.base import Task
 
 Event = TaskOutput | Compiling | BaseException | None
 """What a pool reports of a task: its messages, and then None at its end or else a fatal error."""

@@ -10,7 +10,7 @@ import numpy as np
 
 from simstudy import machine
 from simstudy.columns import FORMULA, LOSS, RESERVED, SWEPT, TRAINING_LOSS
-from simstudy.contracts import Columns, DrawsWhileScoring, Kind, State, Storable
+from simstudy.contracts import Columns, DrawsWhileScoring, Kind, OwnMetric, State, Storable
 from simstudy.errors import NeedsFreshWorker
 from simstudy.execute.cache import load
 from simstudy.execute.fitter import FAULTS, Fitter, Outcome, scalars
@@ -23,7 +23,7 @@ from simstudy.tuning import TuningError
 
 
 @dataclass(slots=True)
-class Fitted:
+class Unscored:
     unit: Unit
     estimate: Any
     columns: Columns
@@ -37,11 +37,11 @@ class RowMaker:
     def __init__(
         self,
         fitter: Fitter,
-        *,
         batch: int = 1,
-        stores_estimates: bool = False,
         stores_grids: bool = False,
-        restored: Mapping[Unit, Record] = {},
+        *,
+        stores_estimates: bool = False,
+        restored: Mapping[Unit, Record | None] = {},
     ) -> None:
         """Up to `batch` members are scored in one pass over the test points.
 
@@ -55,12 +55,14 @@ class RowMaker:
         self._batch = batch if can_wait else 1
         self._stores_estimates = stores_estimates and isinstance(fitter.method, Storable)
         self._stores_grids, self._restored = stores_grids, restored
-        self._metrics = {name: load(part) for name, part in self.task.scoring.own_metrics.items()}
+        self._metrics: dict[str, OwnMetric] = {
+            name: load(part) for name, part in self.task.scoring.own_metrics.items()
+        }
         self._taken = {*RESERVED, *self._target.columns, self._target.part} - {TRAINING_LOSS}
 
     def add(self, outcomes: Iterable[Outcome]) -> None:
         """If these are several members, they are those of one replicate."""
-        batch: list[Fitted] = []
+        batch: list[Unscored] = []
         for unit, outcome in outcomes:
             try:
                 batch.append(self._accept(unit, outcome))
@@ -81,7 +83,7 @@ class RowMaker:
         self.outbox.failures.setdefault(message, []).append(unit)
         cache.has_finished_a_fit = True
 
-    def _accept(self, unit: Unit, estimate: Any) -> Fitted:
+    def _accept(self, unit: Unit, estimate: Any) -> Unscored:
         """Check an estimate that has just been made, and store it before it is scored."""
         seconds, warned = self.fitter.elapsed(), self.fitter.warnings.stop()
         if isinstance(estimate, BaseException):
@@ -89,7 +91,7 @@ class RowMaker:
         if estimate is None:
             raise TypeError("fit returned None; it must return the estimate, often `self`")
         if record := self._restored.get(unit):
-            return Fitted(unit, estimate, record.values["columns"], record.values["fit_seconds"])
+            return Unscored(unit, estimate, record.values["columns"], record.values["fit_seconds"])
         columns: Columns = {}
         if diagnostics := getattr(estimate, "diagnostics", None):
             columns = {self._column(name): value for name, value in scalars(diagnostics).items()}
@@ -103,14 +105,14 @@ class RowMaker:
             self.outbox.records.append(
                 Record(self.task.cell.state_key, values, encode_state(state))
             )
-        return Fitted(unit, estimate, columns, seconds)
+        return Unscored(unit, estimate, columns, seconds)
 
     def _column(self, diagnostic: str) -> str:
         """A diagnostic gives way to a column of simstudy's own."""
         clashes = diagnostic in self._taken or diagnostic.startswith((*FORMULA, *SWEPT))
         return f"diagnostic_{diagnostic}" if clashes else diagnostic
 
-    def _score(self, batch: Sequence[Fitted]) -> None:
+    def _score(self, batch: Sequence[Unscored]) -> None:
         scores: Sequence[Any]
         try:
             scores, seconds = self._scores(batch)
@@ -129,7 +131,7 @@ class RowMaker:
             if self._stores_grids:
                 store_grid(self.fitter, fit.unit, fit.estimate)
 
-    def _scores(self, batch: Sequence[Fitted]) -> tuple[Sequence[Columns | Exception], float]:
+    def _scores(self, batch: Sequence[Unscored]) -> tuple[Sequence[Columns | Exception], float]:
         """The scorer's columns for each, and the time that they took, without the test points'."""
         task, fitter, unit = self.task, self.fitter, batch[0].unit
         suffix = task.scoring.stream_suffix(task.cell.sample_size, unit[0])
@@ -152,7 +154,7 @@ class RowMaker:
             self.outbox.discount(drawing * (1 - share))
         return scores, seconds - drawing
 
-    def _row(self, fit: Fitted, score: Columns) -> Columns:
+    def _row(self, fit: Unscored, score: Columns) -> Columns:
         """Join the scorer's columns, the user's own metrics and the diagnostics."""
         has_parts = self._target.part
         for columns in score.values() if has_parts else (score,):
@@ -165,7 +167,7 @@ class RowMaker:
             return {part: _joined(own | measured, fit.columns) for part, own in score.items()}
         return _joined(score | measured, fit.columns)
 
-    def _measure(self, name: str, fit: Fitted) -> float:
+    def _measure(self, name: str, fit: Unscored) -> float:
         """All methods get the same stream on a replicate, so that comparisons are paired."""
         task = self.task
         rng = seeds.stream(task.problem.root, "metric", name, task.cell.sample_size, fit.unit[0])

@@ -2,16 +2,19 @@
 
 import math
 from collections import Counter, defaultdict, deque
-from collections.abc import Hashable, Iterator
+from collections.abc import Callable, Hashable, Iterator
+from functools import partial
 
 import numpy as np
 
 from simstudy.contracts import Array
 from simstudy.execute.early_stop import EarlyStop
-from simstudy.execute.messages import Task, TaskOutput
-from simstudy.execute.tasks import BaselineTask, CombineTask, FitTask, RescoreTask, RowTask
-from simstudy.execute.work import Pace, WorkItem
-from simstudy.plan.model import NO_MEMBER, WHOLE_PROBLEM, Cell
+from simstudy.execute.messages import TaskOutput
+from simstudy.execute.tasks.base import Task
+from simstudy.execute.tasks.fits import CombineTask, FitTask, GridTask, RescoreTask, RowTask
+from simstudy.execute.tasks.problems import BaselineTask
+from simstudy.execute.work import Pace, Paces, WorkItem
+from simstudy.plan.model import NO_MEMBER, WHOLE_PROBLEM, Cell, Unit
 from simstudy.plan.shards import Shard, share
 from simstudy.storage.cell_results import MISSING, OK
 from simstudy.storage.index import ResultIndex, Round
@@ -28,7 +31,7 @@ _GROWTH = 30
 
 
 class Scheduler:
-    def __init__(self, index: ResultIndex, shard: Shard | None = None, slots: int = 1) -> None:
+    def __init__(self, index: ResultIndex, shard: Shard | None = None) -> None:
         self.index, self.plan = index, index.plan
         self.total = self.fits_left = 0
         """Fits in the study, or in the shard, as far as the rounds have come."""
@@ -36,12 +39,12 @@ class Scheduler:
         """Those that are open."""
         self.rounds: dict[Setting, Round] = {}
         self._share = share(self.plan, shard) if shard else None
-        self._slots = slots
+        self._slots = 1
         self._paces: dict[Hashable, Pace] = defaultdict(Pace)
         self._claimed: dict[str, Array] = {}
         """The units under each key that some item has; two labels may stand for one method."""
         self._open: Counter[Hashable] = Counter()
-        """The open items in each setting, and for each cell's key those that make its members."""
+        """How many items are unfinished: for each setting, and for each cell's members."""
         self._queue: list[WorkItem] = []
         self._probes: deque[tuple[WorkItem, Pace, int]] = deque()
         """Small tasks that come first. Each is left out once its pace rests on so many units."""
@@ -56,7 +59,7 @@ class Scheduler:
         )
         self._to_plot = [cell for cell in self.plan.cells if cell in self.plan.plotted]
         self.add_grids()
-        self._order(slots)
+        self._order(self._slots)
 
     # What is left
 
@@ -104,10 +107,7 @@ class Scheduler:
         wanted = mine & ((status == MISSING) if start else (status != OK))
         if cell.combination:  # a member that succeeds now makes a new combination
             wanted[:, -1] |= wanted[:, :-1].any(axis=1)
-        has_state = np.zeros((stop - start, cell.width), bool)
-        for replicate, member in self.index.states(cell):
-            if start <= replicate < stop and member < cell.width:
-                has_state[replicate - start, max(member, 0)] = True
+        has_state = self.index.has_state(cell, stop)[start:]
         todo = self._claim(cell.score_key, wanted[:, : cell.width], start)
         fit, score = cell.cost.fit, cell.cost.score + 1e-4
         self._add_rows(FitTask, cell, todo & ~has_state, start, fit + score)
@@ -149,19 +149,20 @@ class Scheduler:
             units[:, 1] = NO_MEMBER
         method = task_type, cell.method
         size = self.plan.problems[cell.problem].dimension, cell.sample_size
-        paces = [Pace(), self._paces[method, size], self._paces[method]]
+        paces = Paces(Pace(), self._paces[method, size], self._paces[method])
         is_known = cell.cost.known
         if task_type is FitTask and (stored := self.index.seconds(cell)):
-            cost, is_known, paces = stored, True, [Pace(stored, stored, 1), Pace(), Pace()]
+            cost, is_known, paces = stored, True, Paces(Pace(stored, stored, 1), Pace(), Pace())
         self.fits_left += len(units)
-        self._enter(WorkItem(cell.problem, cell, task_type, units, cost, paces, is_known))
+        make = partial(task_type.of, self.index, cell)
+        self._enter(WorkItem(cell.problem, cell, task_type, make, units, cost, paces, is_known))
 
     def _add_baselines(self, position: int) -> None:
         problem = self.plan.problems[position]
         if problem.key not in self._with_baselines and self.index.baselines(problem) is None:
             cost = 1e-3 + problem.baseline_size * problem.dimension * _SECONDS_PER_TEST_NUMBER
-            units, paces = np.array([WHOLE_PROBLEM]), [self._paces[BaselineTask]] * 3
-            self._enter(WorkItem(position, None, BaselineTask, units, cost, paces))
+            make = partial(BaselineTask.of, self.plan, problem)
+            self._add_single(position, None, BaselineTask, make, WHOLE_PROBLEM, cost)
         self._with_baselines.add(problem.key)
 
     def add_grids(self) -> bool:
@@ -181,11 +182,22 @@ class Scheduler:
                 task_type, cost = RescoreTask, 1e-3
             else:
                 task_type, cost = FitTask, index.seconds(cell) or cell.cost.fit
-            units, paces = np.array([unit]), [self._paces["grids"]] * 3
-            self._enter(
-                WorkItem(cell.problem, cell, task_type, units, cost, paces, is_for_grid=True)
-            )
+            make = partial(GridTask.of, task_type, index, cell)
+            self._add_single(cell.problem, cell, GridTask, make, unit, cost)
         return bool(self.items)
+
+    def _add_single(
+        self,
+        problem: int,
+        cell: Cell | None,
+        task_type: type[Task],
+        make_task: Callable[[Array], Task],
+        unit: Unit,
+        cost: float,
+    ) -> None:
+        """Add an item of one unit that makes no row. All of one type share their pace."""
+        paces = Paces(Pace(), Pace(), self._paces[task_type])
+        self._enter(WorkItem(problem, cell, task_type, make_task, np.array([unit]), cost, paces))
 
     def _enter(self, item: WorkItem) -> None:
         self.items[item] = None
@@ -195,7 +207,7 @@ class Scheduler:
 
     def _groups(self, item: WorkItem) -> list[Hashable]:
         """The entries of `_open` that count this item."""
-        if item.cell is None or item.is_for_grid:
+        if item.cell is None or not item.makes_rows:
             return []
         setting = self._setting_key(item.cell)
         return [setting] if item.task_type is CombineTask else [setting, item.cell.key]
@@ -215,6 +227,7 @@ class Scheduler:
             longest[item.problem] = max(longest[item.problem], item.expected)
 
         def rank(item: WorkItem) -> tuple[float, ...]:
+            # Long fits whose times lie within a fifth of each other count as equally long.
             tier = round(4 * math.log2(max(1, item.expected / short)))
             combines = item.task_type is CombineTask
             return -tier, -longest[item.problem], item.problem, combines, -item.expected
@@ -228,19 +241,20 @@ class Scheduler:
         small part of each long item. The first timing is tried twice, as a cold one is not used."""
         firsts: dict[int, WorkItem] = {}
         for item in items:
-            firsts.setdefault(id(item.paces[1]), item)
+            firsts.setdefault(id(item.paces.same_size), item)
         probed = [item for item in firsts.values() if len(item.units) > 2]
-        self._probes = deque((item, item.paces[1], 1) for item in probed * 2)
+        self._probes = deque((item, item.paces.same_size, 1) for item in probed * 2)
         for item in items:
             if len(item.units) >= 20:
-                self._probes.append((item, item.paces[0], 3 if len(item.units) >= 50 else 1))
+                self._probes.append((item, item.paces.own, 3 if len(item.units) >= 50 else 1))
 
     def take(self, slots: int, limits: tuple[float, float]) -> tuple[WorkItem, Task] | None:
         """The next task, of about `limits` seconds at least and at most; None if all must wait."""
         while self._probes:
             item, pace, wanted = self._probes.popleft()
-            if len(item.units) > wanted > pace.units and item.available:
-                return item, item.take(min(wanted - pace.units, item.available), self.index)
+            needs_more_timings = pace.units < wanted
+            if needs_more_timings and len(item.units) > wanted and item.available:
+                return item, item.take(min(wanted - pace.units, item.available))
         if slots > 2 * self._slots:
             self._order(slots)
         for item in self._queue:
@@ -252,7 +266,7 @@ class Scheduler:
         return None
 
     def _take_from(self, item: WorkItem, count: int) -> Task:
-        task = item.take(count, self.index)
+        task = item.take(count)
         if not len(item.units):
             self._queue.remove(item)
         return task
@@ -260,7 +274,7 @@ class Scheduler:
     def _task_size(self, item: WorkItem, slots: int, limits: tuple[float, float]) -> int:
         """Tasks shrink with the work that is left (guided self-scheduling)."""
         seconds = min(limits[1], max(limits[0], self.seconds_left / (4 * slots)))
-        trusted = (_FIRST_TASK_UNITS if item.is_cost_known else 1) + _GROWTH * item.paces[0].units
+        trusted = (_FIRST_TASK_UNITS if item.is_cost_known else 1) + _GROWTH * item.paces.own.units
         most = min(trusted, item.task_type.most_units, item.available)
         return max(1, min(int(seconds / item.expected), most))
 
@@ -276,7 +290,7 @@ class Scheduler:
         count = sum(count_of(r.values) for r in output.records if r.key == task.key)
         if count and output.seconds and not output.cold:
             self._changes += 1
-            for pace in {id(pace): pace for pace in item.paces}.values():
+            for pace in item.paces:
                 pace.planned += item.cost * count
                 pace.measured += output.seconds
                 pace.units += count

@@ -13,19 +13,19 @@ import numpy as np
 
 from simstudy.columns import LOSS
 from simstudy.contracts import Array
-from simstudy.execute import selection
-from simstudy.execute.comparison import (
+from simstudy.execute import spot_sample
+from simstudy.execute.agreement import (
     AGREEMENT_WORDS,
     Agreement,
-    Comparison,
+    FitComparison,
     compare_estimates,
     compare_rows,
     varying_columns,
 )
 from simstudy.execute.dispatcher import Dispatcher
 from simstudy.execute.progress import counted, duration
-from simstudy.execute.selection import StoredFits
-from simstudy.execute.tasks import FitTask
+from simstudy.execute.spot_sample import StoredFits
+from simstudy.execute.tasks.fits import FitTask
 from simstudy.plan.model import Cell
 from simstudy.plugins.scopes import scope_key
 from simstudy.storage import dependencies, reuse
@@ -38,7 +38,7 @@ REPEATS = 5
 
 Sampled = Mapping[StoredFits, Array]
 """Some units of each."""
-Compared = list[tuple[StoredFits, Comparison]]
+Compared = list[tuple[StoredFits, FitComparison]]
 
 
 class SpotCheck:
@@ -54,9 +54,9 @@ class SpotCheck:
         varying = self.index.not_reproducible()
         distinct = {(c.score_key, c.members, c.combination): c for c in cells}.values()
         judged = [cell for cell in distinct if LOSS not in varying.get(cell.method, ())]
-        stored = [fits for cell in judged for fits in selection.stored_fits(self.index, cell)]
-        seconds, rng = selection.time_allowed(stored, shards), np.random.default_rng()
-        sampled = selection.choose(stored, seconds, lambda fits: self._groups(fits, kept), rng)
+        stored = [fits for cell in judged for fits in spot_sample.stored_fits(self.index, cell)]
+        seconds, rng = spot_sample.time_allowed(stored, shards), np.random.default_rng()
+        sampled = spot_sample.choose(stored, seconds, lambda fits: self._groups(fits, kept), rng)
         if (expected := sum(fits.seconds * len(units) for fits, units in sampled.items())) > 5:
             self._say(f"Making some stored fits again, for about {duration(expected)} of CPU.")
 
@@ -86,8 +86,8 @@ class SpotCheck:
                 cheapest.setdefault(cell.method, cell)
         sampled = {}
         for cell in cheapest.values():
-            for fits in selection.stored_fits(self.index, cell)[:1]:
-                if fits.seconds <= selection.SECONDS or len(fits.units) >= 1 / selection.SHARE:
+            for fits in spot_sample.stored_fits(self.index, cell)[:1]:
+                if fits.seconds <= spot_sample.SECONDS or len(fits.units) >= 1 / spot_sample.SHARE:
                     sampled[fits] = fits.units[-1:]
         for _, comparison in _different(self._compare(sampled)):
             if succeeded(comparison.record.values):
@@ -99,12 +99,16 @@ class SpotCheck:
         return dependencies.union(self._log.sets[set_id] for set_id in ids)
 
     def _groups(self, fits: StoredFits, kept: Collection[Cell]) -> Iterator[Hashable]:
-        """At least one fit is made again of each method, of each target, and of each of these."""
+        """The groups of which at least one fit is made again.
+
+        They are each method; each target; each scope with kept fits, to learn which files it reads
+        now; and each pair of a method and a target whose stored estimates are about to be scored.
+        """
         if fits.task_type is not FitTask:
             return
         cell, target = fits.cell, self._target(fits.cell)
         yield from (("method", cell.method), ("target", target))
-        if cell in kept:  # which shows the files that such fits read now
+        if cell in kept:
             yield "scope", self._scope(cell)
         if not fits.has_rows:
             yield "estimates", cell.method, target
@@ -143,23 +147,23 @@ class SpotCheck:
         again = {}
         for fits, first in first_of_method.values():
             again[fits] = np.array(first.differing[: REPEATS if fits.seconds < 1 else 1])
-        passing = []
+        transient_failures = []
         for fits, second in self._compare(again):
             _, first = first_of_method[fits.cell.method]
             if not succeeded(first.record.values):
-                passing += [] if second.differing else [first]  # such as a timeout
+                transient_failures += [] if second.differing else [first]  # such as a timeout
             elif columns := varying_columns(first.record, second.record):
                 self._name_irreproducible(second, columns)
         varying = self.index.not_reproducible()
 
-        def is_chance(found: Comparison) -> bool:
+        def is_chance(found: FitComparison) -> bool:
             columns = varying.get(found.cell.method, set())
             is_explained = LOSS in columns or (bool(found.columns) and found.columns <= columns)
-            return is_explained or any(found is failure for failure in passing)
+            return is_explained or any(found is failure for failure in transient_failures)
 
         return [(fits, found) for fits, found in different if not is_chance(found)]
 
-    def _name_irreproducible(self, found: Comparison, columns: Collection[str]) -> None:
+    def _name_irreproducible(self, found: FitComparison, columns: Collection[str]) -> None:
         cell = found.cell
         if self.index.not_reproducible().get(cell.method, set()).issuperset(columns):
             return

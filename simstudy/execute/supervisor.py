@@ -9,9 +9,10 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from simstudy.execute.messages import Step, Task, TaskOutput, unfinished
+from simstudy.execute.messages import StepStarted, TaskOutput
 from simstudy.execute.perform import perform
 from simstudy.execute.process import Compiling, WorkerDied, WorkerProcess
+from simstudy.execute.tasks.base import Task, unfinished
 from simstudy.plan.model import Unit
 
 _MOST_STARTS = 3
@@ -132,12 +133,14 @@ class _StepTimer:
         try:
             for message in messages:
                 self._stop()
-                if isinstance(message, Step):
+                if isinstance(message, StepStarted):
                     self.unit = self.unit if self.expired else message.unit
                     is_timed = message.timed
-                if is_timed and (isinstance(message, Step) or message == Compiling(begins=False)):
+                if is_timed and (
+                    isinstance(message, StepStarted) or message == Compiling(begins=False)
+                ):
                     self._start()
-                if not isinstance(message, Step):
+                if not isinstance(message, StepStarted):
                     yield message
         finally:
             self._stop()

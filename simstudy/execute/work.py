@@ -1,12 +1,13 @@
 """A piece of the work that is left, and what is known of the time that it takes."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 from simstudy.contracts import Array
-from simstudy.execute.messages import Task
-from simstudy.execute.tasks import BaselineTask, GridTask, RowTask
+from simstudy.execute.tasks.base import Task
+from simstudy.execute.tasks.fits import RowTask
 from simstudy.plan.model import Cell
-from simstudy.storage.index import ResultIndex
 
 _BATCH_BYTES = 2**28
 _LARGEST_BATCH = 256
@@ -21,23 +22,31 @@ class Pace:
     units: int = 0
 
 
+class Paces(NamedTuple):
+    """The measurements that bear on an item, the nearest first."""
+
+    own: Pace
+    same_size: Pace
+    """Of its method at its dimension and sample size."""
+    same_method: Pace
+
+
 @dataclass(eq=False)
 class WorkItem:
-    """The units of one cell that need the same sort of task. They all cost the same."""
+    """Units that need the same sort of task, and all cost the same."""
 
     problem: int
     cell: Cell | None
-    """None for a problem's baselines."""
+    """None for work on the problem itself."""
     task_type: type[Task]
+    make_task: Callable[[Array], Task]
+    """Makes the task for some of its units."""
     units: Array
-    """Those that are not yet handed out."""
+    """The units that are not yet handed out."""
     cost: float
     """Seconds for each unit, by the plan or by the fits that are stored."""
-    paces: list[Pace]
-    """Its own; that of its method at its dimension and size; and that of its method."""
+    paces: Paces
     is_cost_known: bool = True
-    is_for_grid: bool = False
-    """Whether it makes an estimate again for the figures alone."""
     held_back: int = 0
     """How many of its last units wait until the method has had a success."""
 
@@ -51,7 +60,7 @@ class WorkItem:
 
     @property
     def makes_rows(self) -> bool:
-        return self.cell is not None and not self.is_for_grid
+        return issubclass(self.task_type, RowTask)
 
     @property
     def expected(self) -> float:
@@ -61,19 +70,14 @@ class WorkItem:
 
     @property
     def is_guess(self) -> bool:
-        return not (self.is_cost_known or self.paces[1].units)
+        return not (self.is_cost_known or self.paces.same_size.units)
 
-    def take(self, count: int, index: ResultIndex) -> Task:
+    def take(self, count: int) -> Task:
         """Hand out the next units as a task."""
-        units, self.units = self.units[:count], self.units[count:]
-        plan = index.plan
-        if self.cell is None:
-            return BaselineTask.of(plan, plan.problems[self.problem])
-        assert issubclass(self.task_type, RowTask)
-        task = self.task_type.of(index, self.cell, units)
-        if self.is_for_grid:
-            return GridTask.of(task)
+        task, self.units = self.make_task(self.units[:count]), self.units[count:]
+        if not isinstance(task, RowTask):
+            return task
         # A batch holds results back. That pays only for quick fits, or if test points are many.
-        seconds = 0.5 * max(1.0, plan.scoring.test_size / 10**6) ** 2
-        room = _BATCH_BYTES // max(1, self.cell.cost.memory)
+        seconds = 0.5 * max(1.0, task.scoring.test_size / 10**6) ** 2
+        room = _BATCH_BYTES // max(1, task.cell.cost.memory)
         return replace(task, batch=max(1, min(int(seconds / self.expected), room, _LARGEST_BATCH)))

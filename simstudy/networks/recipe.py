@@ -25,7 +25,7 @@ LEARNING_RATE = 1e-3
 INITIAL_SPARSITY = 0.25
 
 Engine = Literal["numba", "keras"]
-Precision = Literal["float32", "float64"]
+FloatType = Literal["float32", "float64"]
 
 
 @dataclass
@@ -74,7 +74,7 @@ class Recipe:
     budget: float
     epochs: int = PAPER_EPOCHS
     pruning: Literal["published", "budget"] = "published"
-    dtype: Precision = "float32"
+    dtype: FloatType = "float32"
     engine: Engine = "numba"
     bounded_weights: bool = False
     output_bound: float | None = None
@@ -172,7 +172,7 @@ class Training(Options):
     """Epochs under pruning, after one without."""
     engine: Engine = "numba"
     """What does the training: compiled code, or TensorFlow as the authors did."""
-    dtype: Precision = "float32"
+    dtype: FloatType = "float32"
     """The precision of the training."""
     pruning: Literal["published", "budget"] = "published"
     """The authors' schedule, which stops short of the budget, or one that reaches it."""

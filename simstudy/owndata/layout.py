@@ -19,7 +19,7 @@ ONE_COLUMN = "\x1f"
 
 
 @dataclass(frozen=True)
-class Layout:
+class FileLayout:
     delimiter: str
     names: list[str]
     """One for each column; empty where the header has none."""
@@ -45,7 +45,7 @@ def clean_name(cell: str) -> str:
     return " ".join(unicodedata.normalize("NFC", cell).split())
 
 
-def find_layout(lines: Sequence[str], header: int | None) -> Layout:
+def find_layout(lines: Sequence[str], header: int | None) -> FileLayout:
     """Judge from a file's first lines. `header` is the header's line, or 0 for none, if known."""
     splits = {mark: _filled_rows(lines, mark) for mark in (*DELIMITERS, ONE_COLUMN)}
     # Spaces also stand between words, so they count only if no other mark sets all numbers apart.
@@ -64,13 +64,13 @@ def find_layout(lines: Sequence[str], header: int | None) -> Layout:
     notes = [f"skipped {len(titles)} line(s) above the table as a title"] if titles else []
     if not cells:
         notes.append(f"found no header, so the columns are called x1 to x{width}")
-        return Layout(delimiter, [f"x{j + 1}" for j in range(width)], line, notes)
+        return FileLayout(delimiter, [f"x{j + 1}" for j in range(width)], line, notes)
     names = [clean_name(cell) for cell in cells[: _width(cells)]]
     names[0] = names[0].removeprefix("# ")  # as numpy.savetxt writes a header
     data = [cells for number, cells in rows if number > line]
     if _has_row_names(data, len(names)):
         names.insert(0, "")
-    return Layout(delimiter, names, line, notes)
+    return FileLayout(delimiter, names, line, notes)
 
 
 def _filled_rows(lines: Sequence[str], delimiter: str) -> list[Row]:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pkgutil import resolve_name
 from typing import Any, Self
 
-from simstudy.config import catalog
+from simstudy.config import building
 from simstudy.densities.methods import BUILTIN
 from simstudy.errors import InputError, suggest
 
@@ -21,7 +21,7 @@ class NamedMethod:
     @classmethod
     def build(cls, name: str, options: Mapping[str, Any] | None = None) -> Self:
         name, options = _canonical(name), dict(options or {})
-        return cls(name, options, catalog.make("method", name, options, None))
+        return cls(name, options, building.make("method", name, options, None))
 
     @classmethod
     def build_all(cls, names: Sequence[str], options: Mapping[str, Any]) -> list[Self]:

@@ -14,7 +14,7 @@ import numpy as np
 from simstudy.contracts import Array
 from simstudy.errors import InputError, suggest
 from simstudy.owndata import numerals
-from simstudy.owndata.layout import Layout, Row, clean_name, find_layout, is_blank, split
+from simstudy.owndata.layout import FileLayout, Row, clean_name, find_layout, is_blank, split
 
 MAX_BYTES = 2**30
 MAX_LINE = 2**20
@@ -136,7 +136,7 @@ def match_column(name: str, names: Sequence[str]) -> int:
 class _Reader:
     def __init__(self, data: bytes, dialect: Dialect) -> None:
         self.data, self.dialect = data, dialect
-        self.layout: Layout = find_layout(self._head(), dialect.header)
+        self.layout: FileLayout = find_layout(self._head(), dialect.header)
         self.notes = list(self.layout.notes)
 
     def _text(self) -> TextIO:

@@ -8,10 +8,9 @@ from dataclasses import replace
 from itertools import product
 from typing import Any
 
+from simstudy.files import Json
 from simstudy.plan.model import Cell, CellLabels, Plan
 from simstudy.plan.seeds import digest
-
-Config = dict[str, Any]
 
 _NOT_OF_SCORING = {
     "name",
@@ -24,13 +23,13 @@ _NOT_OF_SCORING = {
 }
 
 
-def scoring_differences(earlier: Config, today: Config) -> list[str]:
+def scoring_differences(earlier: Json, today: Json) -> list[str]:
     """The keys, such as `seed` or `test_size`, whose change alters every row."""
     keys = (earlier.keys() | today.keys()) - _NOT_OF_SCORING
     return sorted(key for key in keys if earlier.get(key) != today.get(key))
 
 
-def matching_cells(earlier: Config, plan: Plan) -> dict[CellLabels, Cell]:
+def matching_cells(earlier: Json, plan: Plan) -> dict[CellLabels, Cell]:
     """Each earlier cell that has the same fits as one of the plan's, with the plan's keys.
 
     The number of replicates and of members may differ.
@@ -55,10 +54,10 @@ def matching_cells(earlier: Config, plan: Plan) -> dict[CellLabels, Cell]:
     return found
 
 
-def _alike(entry: Config, others: list[Config], ignored: Collection[str] = ()) -> list[Config]:
+def _alike(entry: Json, others: list[Json], ignored: Collection[str] = ()) -> list[Json]:
     """Two plug-ins may have one name and lie in two folders, so theirs must match in label too."""
 
-    def identity(one: Config) -> Any:
+    def identity(one: Json) -> Any:
         options = {key: value for key, value in one["options"].items() if key not in ignored}
         which = one["label"] if ":" in one["name"] else one["version"]
         return one["name"], which, _without_plugin_versions(options)

@@ -22,6 +22,7 @@ NO_MEMBER = -1
 """Stands for the member where a method has none, and in the row of their combination."""
 WHOLE_PROBLEM: Unit = (0, NO_MEMBER)
 """The unit of work that is done once for a problem."""
+STATE_SUFFIX = "/state"
 PLOTTED_PROBLEMS, PLOTTED_METHODS = 24, 12
 
 
@@ -69,9 +70,9 @@ class Scoring:
         return self.test_size > 0
 
     def stream_suffix(self, sample_size: int, replicate: int) -> tuple[int, ...]:
-        """What ends the purpose of the streams of a replicate's test points and pilot samples.
+        """The further parts of the seed of a replicate's test points and pilot samples.
 
-        It is empty for the first replicate, so that all sample sizes share that one's.
+        The first replicate has none, so that all sample sizes share its points.
         """
         return () if replicate == 0 or self.shares_test_points else (sample_size, replicate)
 
@@ -119,12 +120,12 @@ class Cell:
 
     @property
     def rows(self) -> int:
-        """The same, with their combination."""
+        """The number of fits to each sample, plus one if they are combined."""
         return self.width + (self.combination is not None)
 
     @property
     def state_key(self) -> str:
-        return f"{self.key}/state"
+        return self.key + STATE_SUFFIX
 
     @property
     def grid_key(self) -> str:
@@ -153,10 +154,10 @@ class Snapshot:
     working_directory: str = ""
     config_folder: str = ""
     digests: dict[str, str] = field(default_factory=dict)
-    """Of Python, simstudy, the files that the config names, and its `inputs`."""
+    """The versions of Python and simstudy, and the digests of the plug-ins and the `inputs`."""
     verdicts: dict[str, bool] = field(default_factory=dict)
-    """Whether each set of dependencies was unchanged. One that is not listed is taken to be, if
-    its run had the same `id`."""
+    """Whether each dependency set was unchanged. A set that is not listed counts as unchanged if
+    it was made under a snapshot with this `id`, as the sets of this very run are."""
 
     @cached_property
     def id(self) -> str:
@@ -175,7 +176,7 @@ class Plan:
     cells: list[Cell]
     snapshot: Snapshot = field(default_factory=Snapshot)
     format: int = FORMAT
-    """That of the simstudy which made it."""
+    """The format of the simstudy that made it."""
 
     @property
     def fits(self) -> int:

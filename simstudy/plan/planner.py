@@ -8,7 +8,7 @@ from typing import Any
 
 from simstudy import kinds, tuning
 from simstudy.columns import Layout
-from simstudy.config import catalog, identity
+from simstudy.config import building, identity
 from simstudy.config.catalog import refusals
 from simstudy.config.resolve import Entry, Study, located
 from simstudy.config.schema import MAX_CELLS, MAX_FITS, EntryKeys
@@ -89,7 +89,7 @@ class _Planner:
 
     def method(self, entry: Entry) -> _Method:
         component = entry.component
-        built = catalog.build(component, self.kind, entry_keys=_ENTRY_KEYS)
+        built = building.build(component, self.kind, entry_keys=_ENTRY_KEYS)
         _check_contract(built, self.kind)
         options = identity.resolved(component, built, self.kind)
         members = int(built.members) if isinstance(built, Ensemble) else 0
@@ -102,7 +102,7 @@ class _Planner:
     def add_problem(self, entry: Entry, dimension: int, methods: list[_Method]) -> None:
         component, study, kind = entry.component, self.study, self.kind
         with under(*entry.path), refusals():
-            built = catalog.build(component, kind, dimension, entry_keys=_ENTRY_KEYS)
+            built = building.build(component, kind, dimension, entry_keys=_ENTRY_KEYS)
             target = kind(built, dimension, **study.kind_settings)
             options = identity.resolved(component, built, kind, dimension)
             distinctive = identity.distinctive(component, built, kind, dimension)
@@ -114,14 +114,16 @@ class _Planner:
         own_kind = [] if study.kind_component.built_in else [study.kind_component.version]
         key = digest(root, component.version, options, *own_kind)
         replicates = study.precision.least if study.precision else max(study.replicates.values())
-        size = max(study.test_size, min(study.test_size * replicates, _MOST_BASELINE_POINTS))
+        baseline_size = max(
+            study.test_size, min(study.test_size * replicates, _MOST_BASELINE_POINTS)
+        )
         problem = Problem(
             label=entry.label,
             dimension=dimension,
             component=component,
             root=root,
-            key=digest(key, self.scorer, size),
-            baseline_size=size,
+            key=digest(key, self.scorer, baseline_size),
+            baseline_size=baseline_size,
             parts=parts,
             inputs=tuple(entry.inputs),
         )

@@ -16,7 +16,7 @@ def share(plan: Plan, shard: Shard) -> dict[Cell, range]:
     """One shard's range of each cell's fits, counted by replicate and then member.
 
     Every shard works out the same division by itself. Each gets equally many pieces of a cell.
-    Those left over go, from the dearest cell on, to the shards with the least so far.
+    The pieces left over go, the costliest first, to the shards with the least load.
     """
     cells = {_identity(cell): cell for cell in plan.cells}
     loads = [(0.0, number) for number in range(1, min(shard.of, plan.fits) + 1)]

@@ -28,7 +28,7 @@ class Code:
     """An importable module or, with a `folder`, the path of a file there."""
     attribute: str
     version: str = ""
-    """Stands in keys for the class: its place, or a notebook's fingerprint, and its `version`."""
+    """Identifies the class in keys: by its place or a notebook's fingerprint, and its `version`."""
     folder: str = ""
     files: Annotated[dict[str, str], Field(exclude=True)] = field(default_factory=dict)
     """The text of the file and of its neighbours that it may import. It is never stored."""

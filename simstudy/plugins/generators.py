@@ -26,14 +26,14 @@ _LIBRARIES = ("numba._helperlib", "torch", "tensorflow", "keras", "tf_keras")
 _GLOBAL = np.random.random.__self__, random.random.__self__  # type: ignore[attr-defined]
 
 
-class _Kept(NamedTuple):
+class _UserGenerator(NamedTuple):
     generator: Any
     label: bytes
     first_state: Any
 
 
-_kept: dict[object, list[_Kept]] = {}
-"""By the module, truth or notebook's class that keeps them."""
+_user_generators: dict[object, list[_UserGenerator]] = {}
+"""The generators in users' code, by the module, truth or notebook's class that keeps them."""
 _entropy: bytes | None = None
 """That of the latest `seed`, for a module that is imported in the midst of a fit."""
 _importing = False
@@ -46,7 +46,7 @@ def seed(entropy: bytes) -> None:
     _seed_libraries(entropy)
     _seed_global(entropy)  # after the libraries, since Keras seeds these too
     for kept in _all():
-        _seed_kept(kept, entropy)
+        _seed_own(kept, entropy)
 
 
 def imported_libraries() -> list[str]:
@@ -95,12 +95,12 @@ def adopt(owner: object, label: str, holder: Any) -> None:
     """From now on, seed the generators inside `holder` too. `label` decides their streams."""
     known = {id(generator) for generator in _generators()}
     new = (generator for generator in _inside(holder) if id(generator) not in known)
-    if found := [_Kept(g, f"{label}/{i}".encode(), _state(g)) for i, g in enumerate(new)]:
-        _kept[owner] = found
+    if found := [_UserGenerator(g, f"{label}/{i}".encode(), _state(g)) for i, g in enumerate(new)]:
+        _user_generators[owner] = found
 
 
 def release(owner: object) -> None:
-    _kept.pop(owner, None)
+    _user_generators.pop(owner, None)
 
 
 @contextmanager
@@ -122,19 +122,19 @@ def importing(module: ModuleType) -> Iterator[None]:
                 _set_state(generator, old)
             for kept in _all():
                 if entropy and kept.generator not in before:
-                    _seed_kept(kept, entropy)
+                    _seed_own(kept, entropy)
 
 
 @contextmanager
 def restored() -> Iterator[None]:
     """The caller's own draws go on afterwards as if nothing had happened."""
     global _entropy
-    before, owners, entropy = _states(), set(_kept), _entropy
+    before, owners, entropy = _states(), set(_user_generators), _entropy
     try:
         yield
     finally:
         _entropy = entropy
-        for owner in _kept.keys() - owners:
+        for owner in _user_generators.keys() - owners:
             release(owner)
         for generator, old in before.items():
             _set_state(generator, old)
@@ -144,8 +144,8 @@ def _states() -> dict[Any, Any]:
     return {generator: _state(generator) for generator in _generators()}
 
 
-def _all() -> list[_Kept]:
-    return [kept for group in _kept.values() for kept in group]
+def _all() -> list[_UserGenerator]:
+    return [kept for group in _user_generators.values() for kept in group]
 
 
 def _generators() -> list[Any]:
@@ -157,7 +157,7 @@ def _seed_global(entropy: bytes) -> None:
     random.seed(entropy)
 
 
-def _seed_kept(kept: _Kept, entropy: bytes) -> None:
+def _seed_own(kept: _UserGenerator, entropy: bytes) -> None:
     generator, own = kept.generator, int.from_bytes(hashlib.sha256(entropy + kept.label).digest())
     if isinstance(generator, random.Random):
         generator.seed(own)

@@ -10,9 +10,9 @@ from markupsafe import Markup
 
 from simstudy.columns import MEMBER
 from simstudy.report import findings, text, warnings
+from simstudy.report.drilldown import page_data
 from simstudy.report.figures import overall
 from simstudy.report.figures.rendering import DPI, PAGE_WIDTH, RenderedFigure
-from simstudy.report.page_rows import page_data
 from simstudy.report.section import Finding, collect
 from simstudy.report.table import Table
 from simstudy.results.analysis import Analysis

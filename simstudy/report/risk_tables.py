@@ -5,7 +5,7 @@ from functools import partial
 
 import numpy as np
 
-from simstudy import filenames
+from simstudy import label_stems
 from simstudy.columns import MEMBER
 from simstudy.report import text
 from simstudy.report.labels import method_headers
@@ -68,7 +68,7 @@ def risk_table(analysis: Analysis, risks: Risks) -> Table:
     if metric == analysis.metric:
         name, links = "risks", analysis.median_rows
     else:
-        name = f"risks_{filenames.stems(list(results.metrics))[metric.name]}"
+        name = f"risks_{label_stems.stems(list(results.metrics))[metric.name]}"
         links = np.full(results.shape, -1)
     baselines = {title: results.baseline(title.lower(), metric) for title in ("Constant", "Zero")}
     baselines = {title: errors for title, errors in baselines.items() if np.isfinite(errors).any()}

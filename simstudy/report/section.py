@@ -1,7 +1,7 @@
 """How a kind of study adds to the report.
 
-A section is a module that a built-in kind names in `Kind.report`. The report's own modules have the
-same form. A section may define any of:
+A section is a module that a built-in kind names in `Kind.report`. It may define any of these, of
+which the report's own modules have the first five too:
 
 - `findings(analysis)`, which yields `Finding`s;
 - `tables(analysis)`, which yields `Table`s; those without rows are left out;
@@ -19,7 +19,9 @@ from collections.abc import Iterator, Sequence
 from types import ModuleType
 from typing import Any, NamedTuple
 
-MAX_METHODS = 12
+from simstudy.plan.model import PLOTTED_METHODS
+
+MAX_METHODS = PLOTTED_METHODS
 """The most methods that figures show, and that every other method is compared with."""
 
 

@@ -13,8 +13,8 @@ import numpy as np
 from scipy.special import bdtr, bdtrc, betainc, stdtr
 
 from simstudy.contracts import Array
+from simstudy.results.event_rates import RateRule
 from simstudy.results.inference import Paired, welch
-from simstudy.results.rates import RateRule
 
 STUDY_LEVEL = 0.04
 """The chance of any false alarm in a study, if all its methods are worse by just the tolerance."""

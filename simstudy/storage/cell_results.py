@@ -13,13 +13,13 @@ MISSING, OK, FAILED = range(3)
 
 @dataclass(frozen=True)
 class CellResults:
-    """Each array has a line for each replicate, with an entry for each of the cell's `rows`."""
+    """Each array has the shape (replicates, cell.rows)."""
 
     status: Array
     columns: dict[str, Array]
     """Floats with NaN for a gap, or objects with None."""
     combined: bool
-    """Whether the last entry of a line is the combination of the others."""
+    """Whether each replicate's last entry is the combination of the others."""
 
     def put(self, name: str, where: tuple[Array, Array], cells: Array) -> None:
         column = self.columns.get(name)

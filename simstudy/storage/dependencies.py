@@ -12,7 +12,7 @@ from dataclasses import dataclass, field
 from functools import lru_cache
 from pathlib import Path
 
-from simstudy.plan.model import Plan
+from simstudy.plan.model import STATE_SUFFIX, Plan
 from simstudy.plan.seeds import digest
 from simstudy.plugins import digests, libraries
 from simstudy.plugins.reads import CHANGED, FileList
@@ -174,7 +174,7 @@ class DependencyLog:
         of_scores = [*of_fits, *(files.id for files in file_lists[1:])]
         labelled = []
         for key, values, payload in records:
-            added: Values = {"dependencies": of_fits if key.endswith("/state") else of_scores}
+            added: Values = {"dependencies": of_fits if key.endswith(STATE_SUFFIX) else of_scores}
             if "names" in values:
                 added["versions"] = environment
             labelled.append(Record(key, values | added, payload))

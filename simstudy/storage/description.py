@@ -10,13 +10,13 @@ from contextlib import suppress
 from dataclasses import asdict
 from importlib import metadata
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
 from simstudy import machine
 from simstudy.columns import SETTING
 from simstudy.errors import InputError
+from simstudy.files import Json
 from simstudy.plan.model import Cell, Plan
 from simstudy.plugins.digests import ABSENT
 from simstudy.storage import dependencies, migrations
@@ -26,8 +26,6 @@ from simstudy.storage.records import runs_of, units_of
 NAME = "study.json"
 _LIBRARIES = ["simstudy", "numpy", "scipy", "numba", "scikit-learn", "tensorflow", "tf-keras"]
 _LIBRARIES += ["tensorflow-model-optimization", "pyvinecopulib"]
-
-Json = dict[str, Any]
 
 
 def read_study(folder: Path) -> Json:

@@ -33,7 +33,7 @@ class Round(NamedTuple):
     """How far a setting has come in a study with a precision."""
 
     replicates: int
-    """Those of the round under way, or of the last."""
+    """The number at the end of the round under way, or of the last."""
     precision: float = math.nan
     """The greatest relative standard error after the latest whole round."""
     measured_at: int = 0
@@ -58,6 +58,14 @@ class ResultIndex:
             member, replicate, _ = record.values["units"][0]
             found.setdefault((replicate, member), record)
         return found
+
+    def has_state(self, cell: Cell, replicates: int) -> Array:
+        """Marks the fits whose estimates are stored; shape (replicates, cell.width)."""
+        marks = np.zeros((replicates, cell.width), bool)
+        for replicate, member in self.states(cell):
+            if replicate < replicates and member < cell.width:
+                marks[replicate, max(member, 0)] = True
+        return marks
 
     def grid(self, key: str, unit: Unit = WHOLE_PROBLEM) -> StoredRecord | None:
         """The values of one estimate, or of a truth, on the evaluation grid."""
@@ -95,7 +103,7 @@ class ResultIndex:
         return sum(b["seconds"] for b in blocks) / sum(map(count_of, blocks)) if blocks else None
 
     def dependency_sets(self, cells: Iterable[Cell]) -> list[DependencySet]:
-        """Those under which the rows of these cells count, failures included."""
+        """The sets under which the rows of these cells count, failures included."""
         ids = set()
         for cell in cells:
             records = (record for key in self.row_keys(cell) for record in self.records(key))
@@ -182,6 +190,7 @@ class ResultIndex:
             worst = max(_relative_error(x[replicates < count]) for replicates, x in losses)
             current = Round(count, worst, count)
             # Without a margin, a setting would often stop because its first errors happen to agree.
+            # With this one, intervals keep their coverage in benchmarks/precision.py.
             if worst * (1 + 5 / count) <= precision.precision:
                 break
         return current

@@ -41,6 +41,9 @@ class StoredRecord(NamedTuple):
             return file.read(length)
 
 
+KeyedRecord = tuple[str, StoredRecord]
+
+
 def owner_of(key: str) -> str:
     """The key of the cell or the problem to which a record's key belongs."""
     return key.partition("/")[0]

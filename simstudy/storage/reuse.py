@@ -18,7 +18,7 @@ from simstudy.storage.store import Store
 from simstudy.storage.validator import KEPT, REFUTED
 
 FROM_TABLES = "tables without a store"
-"""An item that never is unchanged, in the set of rows that were read from a folder's tables."""
+"""The item that makes rows stale which were read from a folder's tables."""
 
 
 def with_snapshot(plan: Plan, store: Store, current: CurrentDigests) -> Plan:
@@ -30,7 +30,8 @@ def with_snapshot(plan: Plan, store: Store, current: CurrentDigests) -> Plan:
     snapshot = Snapshot(str(Path.cwd()), base, {item: current[item] for item in sorted(items)})
     for set_id, found in sorted(dependencies.read_sets(store).items()):
         is_unchanged = not current.changed(found.digests)
-        if is_unchanged != (found.snapshot == snapshot.id):
+        by_default = found.snapshot == snapshot.id
+        if is_unchanged != by_default:
             snapshot.verdicts[set_id] = is_unchanged
     return replace(plan, snapshot=snapshot)
 

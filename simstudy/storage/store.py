@@ -16,7 +16,7 @@ from pathlib import Path
 
 from simstudy.files import write_atomically
 from simstudy.plan.model import FORMAT
-from simstudy.storage.records import Record, StoredRecord, owner_of, succeeded
+from simstudy.storage.records import KeyedRecord, Record, StoredRecord, owner_of, succeeded
 
 MAGIC = b"simstudy pack %d\n" % FORMAT
 _LENGTH = 8
@@ -34,7 +34,7 @@ class Store:
         self.folder = folder
         self.packs: set[str] = set()
         self.damaged: list[Path] = []
-        self.older: dict[int, list[tuple[str, StoredRecord]]] = defaultdict(list)
+        self.older: dict[int, list[KeyedRecord]] = defaultdict(list)
         """The records in packs of earlier formats, by format, for `migrations` to convert."""
         self._by_owner: dict[str, dict[str, list[StoredRecord]]] = {}
         self.refresh()

@@ -11,6 +11,7 @@ from pathlib import Path
 
 from simstudy.config.schema import MAX_FITS
 from simstudy.errors import InputError
+from simstudy.files import Json
 from simstudy.plan.matching import matching_cells, scoring_differences
 from simstudy.plan.model import Plan
 from simstudy.storage import checksums, dependencies, description, table_records
@@ -43,7 +44,7 @@ def records(folder: Folder, plan: Plan, store: Store, keep: bool) -> list[Record
     return []
 
 
-def _read(folder: Path, study: description.Json, plan: Plan) -> list[Record]:
+def _read(folder: Path, study: Json, plan: Plan) -> list[Record]:
     # Where replicates shared their test points, only the first was scored as it would be today.
     usable = 1 if study["shares_test_points"] else MAX_FITS
     matches = matching_cells(study["config"], plan)

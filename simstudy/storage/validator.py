@@ -1,8 +1,8 @@
 """Decides which stored records count for a plan. It reads no file of the user's, and runs no code.
 
 A record counts if each of its dependency sets does. A set counts if it was unchanged when the
-plan's run began, or if the user has kept it as a set that was. It stops counting for a cell once
-a spot check has refuted it there.
+plan's run began, or if `--keep` has mapped it to an unchanged set. It stops counting for a cell
+once a spot check has refuted it there.
 """
 
 from collections import defaultdict
@@ -10,7 +10,7 @@ from collections import defaultdict
 from simstudy.plan.model import Plan
 from simstudy.storage import dependencies
 from simstudy.storage.dependencies import DependencySet
-from simstudy.storage.records import StoredRecord, Values, owner_of
+from simstudy.storage.records import StoredRecord, Values, owner_of, succeeded
 from simstudy.storage.store import Store
 
 KEPT, REFUTED = "kept", "refuted"
@@ -47,7 +47,7 @@ class Validator:
         for record in self.store.records(key):
             ids = record.values.get("dependencies", [])
             counted = [self.counts_as(owner, set_id) for set_id in ids]
-            if "failure" in record.values:
+            if not succeeded(record.values):
                 failures.append(record)
             elif counted == ids:
                 current.append(record)
@@ -58,7 +58,7 @@ class Validator:
     def stale_ids(self, owner: str, record: StoredRecord) -> list[str]:
         """The record's sets that have changed; none for a failure, or once it is refuted."""
         ids = record.values.get("dependencies", [])
-        if "failure" in record.values or any((owner, i) in self._refuted for i in ids):
+        if not succeeded(record.values) or any((owner, i) in self._refuted for i in ids):
             return []
         return [set_id for set_id in ids if not self.counts_as(owner, set_id)]
 

@@ -19,7 +19,7 @@ from statsmodels.stats.contingency_tables import mcnemar
 
 from simstudy.cli import main
 from simstudy.results.changes import WORSE, LossTest, PairedValues, RateTest, judge
-from simstudy.results.rates import RateRule
+from simstudy.results.event_rates import RateRule
 
 pytestmark = pytest.mark.xdist_group("compare")  # One process runs the study of variants.
 

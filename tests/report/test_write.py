@@ -13,7 +13,7 @@ import numpy as np
 import pytest
 from markdown_it import MarkdownIt
 
-from simstudy import filenames
+from simstudy import label_stems
 from simstudy.report import terminal_table, write
 from simstudy.storage import report_files as files
 
@@ -165,12 +165,12 @@ def test_a_report_is_written_again_only_if_it_is_damaged_or_out_of_date(
 def test_file_names_are_plain_and_distinct():
     labels = ["NBm", "nbm", "a b", "a-b", "a_b", "../up", "..", "核", "", "x" * 300, "x" * 301, "C"]
 
-    stems = filenames.stems(labels)
+    stems = label_stems.stems(labels)
 
     assert len({stem.lower() for stem in stems.values()}) == len(labels)
     assert all(re.fullmatch("[A-Za-z0-9-]{1,50}", stem) for stem in stems.values())
     assert stems["C"] == "C"
-    assert filenames.short_stems(["T(a=-0.5)", "T(a=0.5)"], ["T -0.5", "T 0.5"]) == [
+    assert label_stems.short_stems(["T(a=-0.5)", "T(a=0.5)"], ["T -0.5", "T 0.5"]) == [
         "T-m0p5",
         "T-0p5",
     ]

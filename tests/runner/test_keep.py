@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 import simstudy
-from simstudy.execute import selection
+from simstudy.execute import spot_sample
 
 MINE = "import helper\ndef mine(x): return x.mean() + helper.SHIFT"
 NETWORKS = {"densities": "NBs", "sample_sizes": [30, 60], "replicates": 2}
@@ -80,7 +80,7 @@ class TestInAClone:
         shutil.copytree(published, "out")
 
     def test_a_method_is_added_with_no_other_fit_but_the_spot_check_s(self, lab, monkeypatch):
-        monkeypatch.setattr(selection, "SECONDS", 1e-4)
+        monkeypatch.setattr(spot_sample, "SECONDS", 1e-4)
         for path in Path("out").glob("*.*"):  # as Git checks it out on Windows
             path.write_bytes(path.read_bytes().replace(b"\n", b"\r\n"))
         timings = lab.table(name="timings")

@@ -11,7 +11,7 @@ from simstudy.densities.kind import DensityTarget
 from simstudy.execute import fitter, outbox, progress
 from simstudy.execute.cache import WorkerCache
 from simstudy.execute.scheduler import Scheduler
-from simstudy.execute.tasks import FitTask
+from simstudy.execute.tasks.fits import FitTask
 from simstudy.plan.planner import make_plan
 from simstudy.storage.index import ResultIndex
 from simstudy.storage.records import decode_columns

@@ -11,8 +11,8 @@ import numpy as np
 import pytest
 
 from simstudy.config.resolve import load_study
-from simstudy.execute import selection
-from simstudy.execute.tasks import FitTask
+from simstudy.execute import spot_sample
+from simstudy.execute.tasks.fits import FitTask
 from simstudy.plan.planner import make_plan
 
 # Each reads a level in a way that Python's `open` event does not show, or shows only in part.
@@ -73,7 +73,7 @@ def set_levels(lab, monkeypatch, level, wal):
 def length(request, monkeypatch):
     """With next to no time for the check, a small study stands for a long one."""
     if request.param == "long":
-        monkeypatch.setattr(selection, "SECONDS", 1e-4)
+        monkeypatch.setattr(spot_sample, "SECONDS", 1e-4)
     return request.param
 
 
@@ -112,7 +112,7 @@ def rarely(x): return float(x[0] > 3)
 
 
 def test_a_change_in_one_method_spares_the_others_and_one_in_the_target_none(lab, monkeypatch):
-    monkeypatch.setattr(selection, "SECONDS", 1e-4)
+    monkeypatch.setattr(spot_sample, "SECONDS", 1e-4)
     lab.write({"own.py": SHIFTED})
     methods = ["own.py:mean", "own.py:median", "own.py:rarely"]
     lab.scenario(scenarios="own.py:Own", methods=methods, replicates=300, sample_sizes=[5, 10])
@@ -207,13 +207,13 @@ def test_the_sample_keeps_to_its_time_and_meets_every_group(lab):
     for seed in range(50):
         rng = np.random.default_rng(seed)
         stored = [
-            selection.StoredFits(
+            spot_sample.StoredFits(
                 cell, FitTask, np.zeros((rng.integers(1, 10**5), 2)), 10 ** rng.uniform(-6, -1)
             )
             for cell in plan.cells
         ]
-        total, seconds = sum(f.total_seconds for f in stored), selection.time_allowed(stored)
-        chosen = selection.choose(stored, seconds, lambda fits: [fits.cell.sample_size], rng)
+        total, seconds = sum(f.total_seconds for f in stored), spot_sample.time_allowed(stored)
+        chosen = spot_sample.choose(stored, seconds, lambda fits: [fits.cell.sample_size], rng)
         spent = sum(fits.seconds * len(units) for fits, units in chosen.items())
         assert spent == pytest.approx(min(total, max(10, total / 100)), abs=0.6)
         assert {fits.cell.sample_size for fits in chosen} == {1, 2, 3}

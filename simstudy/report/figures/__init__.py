@@ -1,6 +1,6 @@
 """The report's figures.
 
-`overall`, `line_plots`, `box_plots`, `convergence`, `estimates` and `truth_curves` each draw one
+`overall`, `line_plots`, `box_plots`, `convergence`, `estimates` and `target_curves` each draw one
 kind of figure. The other modules hold what they share.
 """
 
@@ -10,7 +10,7 @@ from simstudy.report.figures import (
     estimates,
     line_plots,
     overall,
-    truth_curves,
+    target_curves,
 )
 from simstudy.report.figures.context import FigureContext
 from simstudy.report.figures.rendering import Drawing, report_style
@@ -24,7 +24,7 @@ def plan(analysis: Analysis, limit: int) -> tuple[list[Drawing], list[str]]:
     They cover at most `limit` pairs of target and dimension.
     """
     context = FigureContext(analysis, limit)
-    generic = (overall, line_plots, box_plots, convergence, estimates, truth_curves)
+    generic = (overall, line_plots, box_plots, convergence, estimates, target_curves)
     with report_style():
         drawings = list(collect("figures", generic, analysis.results.sections, context))
     return drawings, context.omissions

@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterator, Sequence
 from itertools import islice
 from typing import TypeVar
 
-from simstudy import filenames
+from simstudy import label_stems
 from simstudy.report import text
 from simstudy.report.figures.method_styles import method_styles
 from simstudy.report.labels import short_label
@@ -23,7 +23,7 @@ class FigureContext:
         self.styles = method_styles(results, results.methods)
         """One for each method to draw."""
         labels = list(results.targets)
-        stems = filenames.short_stems(labels, list(map(short_label, results.targets.values())))
+        stems = label_stems.short_stems(labels, list(map(short_label, results.targets.values())))
         self.stems = dict(zip(labels, stems, strict=True))
         """What stands for each target in file names."""
         self.loss_label = text.sentence(analysis.metric.label)

@@ -15,7 +15,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 
-from simstudy import filenames
+from simstudy import label_stems
 from simstudy.errors import InputError
 from simstudy.report import text
 from simstudy.report.figures import scales
@@ -74,7 +74,7 @@ def figures_against(context: FigureContext, quantity: Quantity, x: str) -> Itera
     for key, lines in _group_points(context, quantity, x).items():
         if len(_x_values(lines)) > 1:
             by_target.setdefault(_first_value(key), {})[key] = lines
-    stems = filenames.stems(list(by_target))
+    stems = label_stems.stems(list(by_target))
     x_stem = _column_stem(context.results, x)
     panels_left = context.limit * _PANELS_PER_PROBLEM
     for target, all_panels in by_target.items():
@@ -224,7 +224,7 @@ def _column_stem(design: StudyDesign, x: str) -> str:
         column if short.count(name) > 1 else name
         for column, name in zip(columns, short, strict=True)
     ]
-    return filenames.short_stems(columns, names)[columns.index(x)]
+    return label_stems.short_stems(columns, names)[columns.index(x)]
 
 
 def _title(design: StudyDesign, quantity: Quantity, x: str) -> str:

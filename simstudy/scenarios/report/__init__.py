@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 from simstudy.report.section import Finding
 from simstudy.report.table import Table
 from simstudy.results.analysis import Analysis
-from simstudy.results.rates import Rate
+from simstudy.results.event_rates import Rate
 from simstudy.results.reading import Results
 from simstudy.scenarios.report import guarded_rates, measure_tables, verdicts
 from simstudy.scenarios.report.performance import Performance

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from simstudy.results.rates import Rate, RateRule
+from simstudy.results.event_rates import Rate, RateRule
 from simstudy.results.reading import Results
 from simstudy.scenarios.measures import MEASURES, Fits
 

@@ -9,7 +9,7 @@ from weakref import WeakKeyDictionary
 import numpy as np
 import pandas as pd
 
-from simstudy import filenames
+from simstudy import label_stems
 from simstudy.contracts import Answers, Array
 from simstudy.report import text
 from simstudy.results import inference
@@ -178,7 +178,7 @@ class Performance:
             settings.setdefault(self.results.targets[target].part, []).append(setting)
         if not self.results.has_several_parts:
             return [EstimandSettings("", "", settings[""])]
-        stems = filenames.stems(list(settings))
+        stems = label_stems.stems(list(settings))
         return [
             EstimandSettings(f" for {name}", f"_{stems[name]}", indices)
             for name, indices in settings.items()

@@ -1,7 +1,7 @@
 """Converts what earlier formats stored into today's form, when a folder is opened.
 
-No other package knows that there were earlier formats. Packs are never rewritten: their records are
-converted in memory, for which the store keeps the last plan of each format.
+Packs are never rewritten: their records are converted in memory, for which the store keeps the last
+plan of each format.
 """
 
 import json
@@ -9,11 +9,10 @@ from pathlib import Path
 from typing import Any
 
 from simstudy import files
+from simstudy.files import Json
 from simstudy.plan.model import Plan
 from simstudy.storage.migrations import format1, format2
 from simstudy.storage.store import Store
-
-Json = dict[str, Any]
 
 
 def study(content: Json) -> Json:

@@ -7,18 +7,22 @@ for its row. All replicates of a target share their test points and pilot sample
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import asdict
-from typing import Any
 
 from simstudy import kinds
 from simstudy.columns import FORMULA, RESERVED, TIMINGS, Layout
+from simstudy.files import Json
 from simstudy.plan.matching import matching_cells
 from simstudy.plan.model import NO_MEMBER, Plan, Snapshot, Unit
 from simstudy.storage import dependencies
 from simstudy.storage.dependencies import DependencySet
-from simstudy.storage.records import StoredRecord, Values, block_record, runs_of, succeeded
-
-Json = dict[str, Any]
-Keyed = tuple[str, StoredRecord]
+from simstudy.storage.records import (
+    KeyedRecord,
+    StoredRecord,
+    Values,
+    block_record,
+    runs_of,
+    succeeded,
+)
 
 _SET = "format-1"
 _DIGEST_LENGTH = 32
@@ -98,7 +102,7 @@ def _component(old: Json, kind: str) -> Json:
     }
 
 
-def records(old: list[Keyed], old_plan: Json, current: Plan) -> Iterator[Keyed]:
+def records(old: list[KeyedRecord], old_plan: Json, current: Plan) -> Iterator[KeyedRecord]:
     """All of them for the folder's own plan; for a later one, the estimates that still hold."""
     dependency_set = DependencySet(Snapshot().id, {"library simstudy": "0.1.0"}).record(_SET)
     yield dependency_set.key, StoredRecord(dependency_set.values | {"at": 0}, b"")
@@ -109,7 +113,7 @@ def records(old: list[Keyed], old_plan: Json, current: Plan) -> Iterator[Keyed]:
         yield from _estimates(converted, old_plan, current)
 
 
-def _with_units(old: Iterable[Keyed]) -> Iterator[Keyed]:
+def _with_units(old: Iterable[KeyedRecord]) -> Iterator[KeyedRecord]:
     """Move each record's replicate and member from its key to its values."""
     for key, (values, payload) in old:
         cell, replicate, member, scoring = [*key.split("/"), "", "", ""][:4]
@@ -135,7 +139,7 @@ def _renamed(columns: Values) -> Values:
     }
 
 
-def _with_blocks(converted: list[Keyed], old_plan: Json) -> Iterator[Keyed]:
+def _with_blocks(converted: list[KeyedRecord], old_plan: Json) -> Iterator[KeyedRecord]:
     """Gather the rows into blocks. They took their `zero_error` from the target's baselines."""
     baselines = {key: r.values["baselines"] for key, r in converted if "baselines" in r.values}
     zero_errors = {
@@ -158,7 +162,9 @@ def _with_blocks(converted: list[Keyed], old_plan: Json) -> Iterator[Keyed]:
         yield key, StoredRecord(block.values, block.payload)
 
 
-def _estimates(converted: list[Keyed], old_plan: Json, current: Plan) -> Iterator[Keyed]:
+def _estimates(
+    converted: list[KeyedRecord], old_plan: Json, current: Plan
+) -> Iterator[KeyedRecord]:
     """Under today's keys, which differ for plug-ins: the old ones held a digest of their source."""
     matches, new_keys, tuned = matching_cells(old_plan["config"], current), {}, set()
     for cell in old_plan["cells"]:

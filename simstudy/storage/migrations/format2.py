@@ -8,16 +8,20 @@ edited target still gave the same. Those that counted are converted, and the oth
 
 from collections import defaultdict
 from collections.abc import Iterator
-from typing import Any
 
+from simstudy.files import Json
 from simstudy.plan.model import Snapshot
 from simstudy.plan.seeds import digest
 from simstudy.storage import dependencies
 from simstudy.storage.dependencies import DependencySet
-from simstudy.storage.records import StoredRecord, Values, owner_of, succeeded, units_of
-
-Json = dict[str, Any]
-Keyed = tuple[str, StoredRecord]
+from simstudy.storage.records import (
+    KeyedRecord,
+    StoredRecord,
+    Values,
+    owner_of,
+    succeeded,
+    units_of,
+)
 
 _SET = "format-2"
 _ROLES = ("target", "method", "metrics", "libraries")
@@ -39,7 +43,9 @@ def _digests(old_plan: Json) -> dict[str, str]:
     return {" ".join(item.split("\0")[:2]): then for item, then in seen.items()}
 
 
-def records(old: list[Keyed], old_plan: Json | None, of_format_1: list[Keyed]) -> Iterator[Keyed]:
+def records(
+    old: list[KeyedRecord], old_plan: Json | None, of_format_1: list[KeyedRecord]
+) -> Iterator[KeyedRecord]:
     if not old:
         return
     old_plan = old_plan or _NO_PLAN
@@ -63,7 +69,7 @@ def records(old: list[Keyed], old_plan: Json | None, of_format_1: list[Keyed]) -
             yield key, StoredRecord(added | values, payload)
 
 
-def _adopted(old: list[Keyed], of_format_1: list[Keyed]) -> Iterator[Keyed]:
+def _adopted(old: list[KeyedRecord], of_format_1: list[KeyedRecord]) -> Iterator[KeyedRecord]:
     """The estimates of format 1 to which a run of format 2 had given a footprint and a new key."""
     adoptions = {r.values["old"]: (key, r) for key, r in old if key.startswith("adopted/")}
     for old_key, (values, payload) in of_format_1:
@@ -77,7 +83,7 @@ def _adopted(old: list[Keyed], of_format_1: list[Keyed]) -> Iterator[Keyed]:
 class _Judge:
     """Which records the latest run of format 2 accepted."""
 
-    def __init__(self, old: list[Keyed], old_plan: Json) -> None:
+    def __init__(self, old: list[KeyedRecord], old_plan: Json) -> None:
         self.plan, self.run = old_plan, old_plan["seen"]["run"]
         self.seen = dict(old_plan["seen"]["digests"])
         self.cells = {cell["key"]: cell for cell in old_plan["cells"]}

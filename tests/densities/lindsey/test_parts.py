@@ -21,7 +21,7 @@ from simstudy.densities.methods.lindsey.features import (
 )
 from simstudy.densities.methods.lindsey.frames import Frame
 from simstudy.densities.methods.lindsey.location import regress
-from simstudy.densities.methods.lindsey.location_scale import Columns, Effect, LocationScale
+from simstudy.densities.methods.lindsey.location_scale import Effect, LocationScale, TermColumns
 from simstudy.densities.methods.lindsey.regression import Curve, Regression, Rows
 from simstudy.densities.methods.lindsey.selection import Selector
 from simstudy.densities.methods.lindsey.sharpening import sharpen
@@ -210,7 +210,7 @@ def test_plain_noise_is_students(df):
 
 def test_gradient_of_the_location_scale_likelihood_is_its_slope():
     rng = np.random.default_rng(0)
-    columns = Columns(uniform_points(rng.random((200, 2))).places)
+    columns = TermColumns(uniform_points(rng.random((200, 2))).places)
     terms = [*((part, (), 1) for part in range(5)), *((p, (Factor(0, RAW),), 3) for p in (0, 1))]
 
     def model(coefficients):

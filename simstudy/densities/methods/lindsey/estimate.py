@@ -17,7 +17,7 @@ from simstudy.densities.methods.lindsey.units import Units
 from simstudy.numerics.arrays import as_points, nest, part
 
 BLOCK = 8192
-Component = Chain | Blobs
+MixtureComponent = Chain | Blobs
 
 
 @dataclass(frozen=True)
@@ -26,7 +26,7 @@ class LindseyEstimate:
 
     units: Units
     weights: Array
-    components: Sequence[Component]
+    components: Sequence[MixtureComponent]
 
     @property
     def diagnostics(self) -> dict[str, Scalar]:
@@ -91,7 +91,7 @@ class LindseyEstimate:
 
     @classmethod
     def restore(cls, state: State) -> Self:
-        components: list[Component] = [
+        components: list[MixtureComponent] = [
             Blobs.restore(own)
             if (own := part(f"blobs{i}", state))
             else Chain.restore(part(f"chain{i}", state))

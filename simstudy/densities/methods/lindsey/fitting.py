@@ -12,7 +12,7 @@ from simstudy.densities.methods.lindsey.averaging import Judged, stack
 from simstudy.densities.methods.lindsey.blobs import distances
 from simstudy.densities.methods.lindsey.chain import Chain
 from simstudy.densities.methods.lindsey.conditional import Conditional, Margin
-from simstudy.densities.methods.lindsey.estimate import Component, LindseyEstimate
+from simstudy.densities.methods.lindsey.estimate import LindseyEstimate, MixtureComponent
 from simstudy.densities.methods.lindsey.features import Places, Points
 from simstudy.densities.methods.lindsey.location_scale import SEARCH_ROWS, StudentFitter
 from simstudy.densities.methods.lindsey.order import choose_order
@@ -20,7 +20,7 @@ from simstudy.densities.methods.lindsey.search import Finder
 from simstudy.densities.methods.lindsey.selection import Selector
 from simstudy.densities.methods.lindsey.units import Units
 
-Mixture = list[tuple[float, Component]]
+Mixture = list[tuple[float, MixtureComponent]]
 Factor = Judged[list[tuple[float, Conditional]]]
 FLOOR = 0.25
 """The uniform density's share in each margin and conditional, in observations."""
@@ -124,7 +124,7 @@ def fit_estimate(
     return LindseyEstimate(units, np.array([w for w, _ in pairs]), [one for _, one in pairs])
 
 
-def _alone(rival: Judged[Component]) -> Judged[Mixture]:
+def _alone(rival: Judged[MixtureComponent]) -> Judged[Mixture]:
     return Judged([(1.0, rival.model)], rival.log_densities, rival.log_occam)
 
 

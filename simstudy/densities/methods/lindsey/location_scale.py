@@ -68,7 +68,7 @@ class Effect(Term):
         return self.part, self.feature, min(self.size, FIRST_WAVES)
 
 
-class Columns:
+class TermColumns:
     """Evaluates the terms' columns on some rows, once each."""
 
     def __init__(self, places: Places) -> None:
@@ -88,7 +88,7 @@ class Columns:
 class LocationScale(Posterior):
     """Fisher scoring for coordinate j. The first five terms are the constants of the five parts."""
 
-    def __init__(self, columns: Columns, j: int, effects: list[Effect]) -> None:
+    def __init__(self, columns: TermColumns, j: int, effects: list[Effect]) -> None:
         self.columns, self.r, self.effects = columns, columns.points.places.raw[j], effects
         self.design = np.concatenate([columns(e.feature, e.size) for e in effects])
         self.part = np.array([e.part for e in effects]).repeat([e.size for e in effects])
@@ -186,10 +186,10 @@ class StudentFitter:
     """Proposes Student frames for one sample, whose r lie within bounds (2, d)."""
 
     def __init__(self, places: Places, bounds: Array) -> None:
-        self.bounds, self.all = bounds, Columns(places)
+        self.bounds, self.all = bounds, TermColumns(places)
         self.some = self.all
         if (step := -(-places.raw.shape[1] // SEARCH_ROWS)) > 1:
-            self.some = Columns(places.take(np.s_[::step]))
+            self.some = TermColumns(places.take(np.s_[::step]))
         self._past: dict[int, list[Fitted]] = {}
         self._low_waves = np.empty(0)
 
@@ -240,7 +240,7 @@ class StudentFitter:
             return (past.frame, past.cost) if past.parents else None
         return self._finish(j, model.effects) if len(model.effects) > 5 else None
 
-    def _fit(self, columns: Columns, j: int, effects: list[Effect]) -> LocationScale:
+    def _fit(self, columns: TermColumns, j: int, effects: list[Effect]) -> LocationScale:
         """Fit, lengthen the curves that use their last wave, and drop what is all but absent."""
         while True:
             model = LocationScale(columns, j, effects)

@@ -9,8 +9,8 @@ from simstudy.plan.model import Cell, Plan
 
 
 @dataclass(frozen=True)
-class Choice:
-    """The values wanted in each column of errors.csv. None at all means any."""
+class RowFilter:
+    """The values wanted in each column of errors.csv. An empty sequence matches all."""
 
     target: Sequence[str] = ()
     dimension: Sequence[int] = ()

@@ -99,9 +99,10 @@ def compare(base: Path, new: Path, tolerance: float, metric: str | None) -> None
     The exit status is 1 if one did, beyond the tolerance and Monte Carlo error, or now fails. It
     is 2 if something of the baseline could not be judged.
     """
-    from simstudy.report import compare
+
+    from simstudy.report import run_comparison
 
     with _as_input_error():
-        words, status = compare.compare(base, new, tolerance, metric)
+        words, status = run_comparison.compare(base, new, tolerance, metric)
     click.echo(words, nl=False)
     sys.exit(status)

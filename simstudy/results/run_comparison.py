@@ -9,7 +9,7 @@ import numpy as np
 from simstudy.contracts import Array, Metric
 from simstudy.errors import InputError
 from simstudy.results.changes import Change, LossTest, PairedValues, RateTest, judge
-from simstudy.results.rates import Rate
+from simstudy.results.event_rates import Rate
 from simstudy.results.reading import Results
 from simstudy.results.risks import Risks
 

@@ -9,7 +9,7 @@ from numpy.random import Generator
 
 from simstudy.columns import TIMINGS
 from simstudy.contracts import Array
-from simstudy.execute.tasks import CombineTask, FitTask, RowTask
+from simstudy.execute.tasks.fits import CombineTask, FitTask, RowTask
 from simstudy.plan.model import NO_MEMBER, Cell
 from simstudy.storage.cell_results import OK
 from simstudy.storage.index import ResultIndex
@@ -49,10 +49,7 @@ class StoredFits:
 def stored_fits(index: ResultIndex, cell: Cell) -> list[StoredFits]:
     """All that a run would reuse of a cell."""
     has_row, states = index.status(cell) == OK, index.states(cell)
-    only_state = np.zeros((len(has_row), cell.width), bool)
-    for replicate, member in states:
-        if replicate < len(has_row) and member < cell.width:
-            only_state[replicate, member] = not has_row[replicate, max(member, 0)]
+    only_state = index.has_state(cell, len(has_row)) & ~has_row[:, : cell.width]
 
     def units(marks: Array, has_members: bool = bool(cell.members)) -> Array:
         members, replicates = np.nonzero(marks.T)

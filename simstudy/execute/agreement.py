@@ -12,11 +12,11 @@ import numpy as np
 
 from simstudy.columns import LOSS, TIMINGS
 from simstudy.contracts import Array
+from simstudy.files import Json
 from simstudy.plan.model import Cell, Unit
 from simstudy.plugins import libraries
 from simstudy.storage import csv_text
 from simstudy.storage.cell_results import CellResults
-from simstudy.storage.description import Json
 from simstudy.storage.index import ResultIndex, loss_columns
 from simstudy.storage.records import (
     Record,
@@ -54,7 +54,7 @@ AGREEMENT_WORDS = {
 
 
 @dataclass(frozen=True)
-class Comparison:
+class FitComparison:
     """Of the fits of one new record."""
 
     cell: Cell
@@ -77,13 +77,15 @@ def compare_rows(
     new: Record,
     ignored: Collection[str] = (),
     has_same_libraries: Callable[[str | None], bool] = lambda versions: True,
-) -> Comparison:
+) -> FitComparison:
     """`has_same_libraries` can excuse the rows of an entry of `environments` from exactness."""
     units = units_of(new.values)
     agreements = np.full(len(units), Agreement.EXACT)
     if not succeeded(new.values):
         agreements[:] = Agreement.DIFFERENT
-        return Comparison(cell, new, agreements, difference=f"now fails: {new.values['failure']}")
+        return FitComparison(
+            cell, new, agreements, difference=f"now fails: {new.values['failure']}"
+        )
     start = int(units[:, 0].min())
     stored = index.read(cell, start, int(units[:, 0].max()) + 1)
     where = units[:, 0] - start, units[:, 1]  # NO_MEMBER picks the last entry of a line
@@ -109,7 +111,7 @@ def compare_rows(
         )
     different = agreements == Agreement.DIFFERENT
     if not different.any():
-        return Comparison(cell, new, agreements)
+        return FitComparison(cell, new, agreements)
     columns = frozenset(without_part(name) for name in differs if differs[name][different].any())
     first = int(different.argmax())
     name = next(name for name in (*losses, *differs) if name in differs and differs[name][first])
@@ -117,10 +119,10 @@ def compare_rows(
         csv_text.text(cells.get(name, gaps)[first]) or "empty" for cells in (then, now)
     )
     difference = f"has {without_part(name)} {before} in errors.csv, and {after} when made again"
-    return Comparison(cell, new, agreements, columns, difference)
+    return FitComparison(cell, new, agreements, columns, difference)
 
 
-def compare_with_tables(index: ResultIndex, study: Json, cell: Cell, new: Record) -> Comparison:
+def compare_with_tables(index: ResultIndex, study: Json, cell: Cell, new: Record) -> FitComparison:
     """The same for a folder's published rows, which other libraries may have made.
 
     A diagnostic that is known to vary from fit to fit, such as a time, is left out.
@@ -137,7 +139,7 @@ def compare_with_tables(index: ResultIndex, study: Json, cell: Cell, new: Record
     return compare_rows(index, cell, new, [] if LOSS in columns else columns, has_same_libraries)
 
 
-def compare_estimates(cell: Cell, stored: StoredRecord, new: Record, row: Record) -> Comparison:
+def compare_estimates(cell: Cell, stored: StoredRecord, new: Record, row: Record) -> FitComparison:
     """For a stored estimate without a row. From another processor type, only its form is known."""
     if stored.read() == new.payload:
         agreement = Agreement.EXACT
@@ -146,7 +148,7 @@ def compare_estimates(cell: Cell, stored: StoredRecord, new: Record, row: Record
     else:
         has_same_form = decode_state(stored.read()).keys() == decode_state(new.payload).keys()
         agreement = Agreement.UNKNOWN if has_same_form else Agreement.DIFFERENT
-    return Comparison(
+    return FitComparison(
         cell, row, np.array([agreement]), difference="is another estimate when made again"
     )
 
@@ -192,7 +194,7 @@ def _judge_loss(then: float | None, now: float | None, peers: Array) -> Agreemen
         return Agreement.DIFFERENT
     if len(peers) < LEAST_PEERS:
         return Agreement.UNKNOWN
-    # As far beyond the range as it is wide, on the scale on which such losses are about normal.
+    # Accept the peers' range, extended by its width on each side; on the log scale if positive.
     values = np.array([peers.min(), peers.max(), after])
     low, high, value = np.log(values) if values.min() > 0 else values
     return (

@@ -17,8 +17,8 @@ from simstudy.report.table import (
     setting_header,
 )
 from simstudy.results.changes import FAILS, IDENTICAL, UNJUDGED, VERDICTS, WORSE, Change, gravest
-from simstudy.results.comparison import CellKey, ComparedFolder, Comparison
 from simstudy.results.reading import Results
+from simstudy.results.run_comparison import CellKey, ComparedFolder, Comparison
 
 _MAX_ROWS = 20
 """The most rows of a table of changes by setting."""

@@ -1,79 +1,31 @@
-"""One class for each sort of work that a worker does.
-
-The driver makes a task with `of`, from the plan and the store. The worker calls its `run`.
-"""
+"""The tasks that make the rows of a cell, or the values of one of its estimates."""
 
 from abc import abstractmethod
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import groupby
 from time import monotonic
-from typing import Any, ClassVar, Self
+from typing import ClassVar, Self
 
 import numpy as np
 
 from simstudy.contracts import Array
-from simstudy.execute import samples
 from simstudy.execute.cache import WorkerCache
 from simstudy.execute.fitter import FAULTS, Fitter, Outcome, cpu_seconds
-from simstudy.execute.messages import CellTask, Task
 from simstudy.execute.outbox import SEND_EVERY, Outbox
-from simstudy.execute.rows import RowMaker, grid_payload, store_grid
+from simstudy.execute.rows import RowMaker, store_grid
+from simstudy.execute.tasks.base import CellTask
 from simstudy.plan import seeds
-from simstudy.plan.model import WHOLE_PROBLEM, Cell, Plan, Problem, Unit
+from simstudy.plan.model import Cell, Plan, Unit
 from simstudy.plugins import generators
 from simstudy.storage.cell_results import OK
 from simstudy.storage.index import ResultIndex
-from simstudy.storage.records import Record, runs_of
+from simstudy.storage.records import Record
 
 QUICK = 2e-3
 """CPU seconds for a fit, below which seeding the global generators would be a noticeable cost."""
 FEW_REPLICATES = 12
-"""Among fewer, it is cheaper to evaluate all estimates on the grid than to fit one again."""
-
-
-@dataclass(frozen=True, kw_only=True)
-class SamplingTestTask(Task):
-    """Tests that some targets from one file draw their samples properly, before any fit."""
-
-    problems: list[tuple[Problem, int]]
-    """Each with a sample size."""
-
-    @classmethod
-    def of(cls, plan: Plan, problems: list[tuple[Problem, int]]) -> Self:
-        first, units = problems[0][0], np.array([WHOLE_PROBLEM])
-        return cls(
-            key=first.key, units=units, problem=first, scoring=plan.scoring, problems=problems
-        )
-
-    def run(self, cache: WorkerCache, outbox: Outbox) -> None:
-        faults = samples.sampling_faults(self.problems, self.scoring)
-        outbox.records.append(Record(self.key, {"units": runs_of(self.units), "faults": faults}))
-
-
-@dataclass(frozen=True, kw_only=True)
-class BaselineTask(Task):
-    """Computes what the tables say of a problem itself: baselines, rates, curves and its grid."""
-
-    @classmethod
-    def of(cls, plan: Plan, problem: Problem) -> Self:
-        scoring = replace(plan.scoring, test_size=problem.baseline_size)
-        return cls(
-            key=problem.key, units=np.array([WHOLE_PROBLEM]), problem=problem, scoring=scoring
-        )
-
-    def run(self, cache: WorkerCache, outbox: Outbox) -> None:
-        target = cache.target(self.problem, self.scoring).target
-        facts = cache.scorer(target, self.problem, self.scoring).facts()
-        about = {"units": runs_of(self.units)}
-        if payload := grid_payload(target):
-            outbox.records.append(Record(self.problem.grid_key, about, payload))
-        values = {
-            "baselines": {name: float(error) for name, error in facts.baselines.items()},
-            "rates": {label: float(exponent) for label, exponent in facts.rates.items()},
-            "curves": {title: np.array(xy, float).tolist() for title, xy in facts.curves.items()},
-        }
-        outbox.records.append(Record(self.key, about | values))
+"""With fewer, all estimates are evaluated on the grid, which is cheaper than to fit one again."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -107,6 +59,9 @@ class RowTask(CellTask):
         stored = filter(None, self.states.values())
         return sorted({set_id for state in stored for set_id in state.values["dependencies"]})
 
+    def describe(self, plan: Plan, unit: Unit) -> tuple[str, str]:
+        return self.cell.method, plan.describe_fit(self.cell, unit)
+
     @abstractmethod
     def estimates(self, fitter: Fitter, units: list[Unit]) -> Iterator[Outcome]:
         """Make the estimates of some units of one replicate."""
@@ -121,8 +76,8 @@ class RowTask(CellTask):
         for _, units in groupby(_pairs(self.units), lambda unit: unit[0]):
             rows.add(self.estimates(fitter, list(units)))
 
-    def row_maker(self, fitter: Fitter, **options: Any) -> RowMaker:
-        return RowMaker(fitter, batch=self.batch, stores_grids=self.stores_grids, **options)
+    def row_maker(self, fitter: Fitter) -> RowMaker:
+        return RowMaker(fitter, self.batch, self.stores_grids)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -134,11 +89,15 @@ class FitTask(RowTask):
     def estimates(self, fitter: Fitter, units: list[Unit]) -> Iterator[Outcome]:
         return fitter.fit_members(units) if self.cell.members else fitter.fit([units[0][0]])
 
-    def row_maker(self, fitter: Fitter, **options: Any) -> RowMaker:
-        return super().row_maker(fitter, stores_estimates=True)
+    def row_maker(self, fitter: Fitter) -> RowMaker:
+        return RowMaker(fitter, self.batch, self.stores_grids, stores_estimates=True)
 
     def make_rows(self, fitter: Fitter) -> None:
-        """Without members, fit in chunks that grow to fill a message. Quick ones are unseeded."""
+        """Without members, fit in chunks that grow until one fills a message.
+
+        Quick fits are tried without seeding the global generators. If one of those was used after
+        all, that chunk is fitted again with them seeded, and so are all later ones.
+        """
         if self.cell.members:
             super().make_rows(fitter)
             return
@@ -189,8 +148,8 @@ class RescoreTask(RowTask):
                 outcome = error
             yield unit, outcome
 
-    def row_maker(self, fitter: Fitter, **options: Any) -> RowMaker:
-        return super().row_maker(fitter, restored=self.states)
+    def row_maker(self, fitter: Fitter) -> RowMaker:
+        return RowMaker(fitter, self.batch, self.stores_grids, restored=self.states)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -226,7 +185,8 @@ class GridTask(CellTask):
     """The task that would make its row."""
 
     @classmethod
-    def of(cls, source: RowTask) -> Self:
+    def of(cls, source_type: type[RowTask], index: ResultIndex, cell: Cell, units: Array) -> Self:
+        source = source_type.of(index, cell, units)
         return cls(
             key=source.cell.grid_key,
             units=source.units,
@@ -241,6 +201,9 @@ class GridTask(CellTask):
     @property
     def inherited_dependencies(self) -> list[str]:
         return self.source.inherited_dependencies
+
+    def describe(self, plan: Plan, unit: Unit) -> None:
+        """An estimate that cannot be drawn is left out of the figure."""
 
     def run(self, cache: WorkerCache, outbox: Outbox) -> None:
         fitter = Fitter(self, cache, outbox)
