@@ -131,7 +131,9 @@ def _readme(
 
     unpacked = Path(os.path.normpath(f"{from_here(top)}/.."))
     import_path = study.get("project", {}).get("import_path", [])
-    further = [from_here(base / entry) for entry in import_path if entry != "."]
+    on_path_anyway = {base, *(path.parent for path in place.copies)}
+    folders = (Path(os.path.normpath(base / entry)) for entry in import_path)
+    further = [from_here(folder) for folder in folders if folder not in on_path_anyway]
     commands = [
         "python -m venv .venv",
         ". .venv/bin/activate",
@@ -164,5 +166,9 @@ def _what_is_lacking(study: Json, left_out: list[str]) -> Iterator[str]:
     for heading, names in lists.items():
         if names:
             yield heading + "\n\n" + indent("\n".join(names), "    ")
+    if any(item.startswith("file ") and not item.endswith(_CODE) for item in items):
+        yield "If the code opens data by a full path, change that to where the data now lie."
+    if (then := study["versions"].get("simstudy")) != own_wheel.version():
+        yield f"The results are of simstudy {then}, and the wheel is of {own_wheel.version()}."
     if study["kept"]:
         yield "Some rows were kept across a change with `--keep`; the report says which."

@@ -27,7 +27,7 @@ def merge(output: Folder, shards: Sequence[Folder], with_report: bool) -> Counte
     indexes = {path: folders[path].open_index(plan) for path, plan in plans.items()}
     _require_same_versions(indexes)
 
-    first, plan = shards[0], _joined_plan(list(plans.values()))
+    first, plan = shards[0], _joined_plan(list(plans.values()), output.path)
     copies = {name: (first.path / name).read_bytes() for name in source.named_files(first.path)}
     with output.claim(index := output.open_index(plan), copies):
         for shard in shards:
@@ -73,7 +73,10 @@ def _require_same_versions(indexes: Mapping[Path, ResultIndex]) -> None:
             )
 
 
-def _joined_plan(plans: Sequence[Plan]) -> Plan:
+def _joined_plan(plans: Sequence[Plan], output: Path) -> Plan:
     """The plan that accepts the dependency sets which each shard's did."""
     verdicts = {set_id: v for plan in plans for set_id, v in plan.snapshot.verdicts.items()}
-    return replace(plans[0], snapshot=replace(plans[0].snapshot, verdicts=verdicts))
+    return replace(
+        plans[0],
+        snapshot=replace(plans[0].snapshot, verdicts=verdicts, output_folder=str(output.resolve())),
+    )

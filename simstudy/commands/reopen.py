@@ -11,6 +11,7 @@ from contextlib import chdir, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
+from simstudy import files
 from simstudy.config.resolve import load_study
 from simstudy.errors import ChangedError, InputError
 from simstudy.files import Json
@@ -78,17 +79,22 @@ def locate(folder: Folder, only: Sequence[str] | None = None, current: bool = Fa
         base = place.config_folder
         copied = {dependencies.file_item(str(path), str(base)) for path in place.copies}
         now = CurrentDigests(base, folder.path, {})
-        if not (changed := [item for item in now.changed(wanted) if item not in copied]):
+        changed = [item for item in now.changed(wanted) if item not in copied]
+        changed = [item for item in changed if not _has_other_line_ends(base, item, wanted[item])]
+        if not changed:
             return place
-        is_missing = all(now[item] == digests.ABSENT for item in changed)
-        complaints.append(
-            f"{dependencies.names(changed)} {'is missing' if is_missing else 'changed'}"
-        )
+        state = "is missing" if all(now[item] == digests.ABSENT for item in changed) else "changed"
+        complaints.append(f"{dependencies.names(changed)} {state}")
     raise ChangedError(f"{complaints[0]}, and the rows of {folder.path} depend on that")
 
 
+def _has_other_line_ends(base: Path, item: str, digest: str) -> bool:
+    sort, _, name = item.partition(" ")
+    return sort == "file" and files.has_digest(base / name, [digest])
+
+
 def _candidates(folder: Folder, study: Json) -> Iterator[Location]:
-    """Where the study was run, as seen from the folder and from its store; here; and `source/`."""
+    """Where the study was run, as seen from the folder; here; as its store says; and `source/`."""
     config = source.config_path(folder.path)
     assert config is not None
     home = config.parent.resolve()
@@ -101,7 +107,7 @@ def _candidates(folder: Folder, study: Json) -> Iterator[Location]:
     if project := study.get("project"):
         directories = [folder.path.resolve() / project["working_directory"], Path.cwd()]
         if (plan := folder.stored_plan()) and plan.snapshot.working_directory:
-            directories.insert(1, Path(plan.snapshot.working_directory))
+            directories.append(Path(plan.snapshot.working_directory))
         for directory in (path.resolve() for path in directories if path.is_dir()):
             yield location(directory, (directory / project["config_folder"]).resolve())
     yield location(home, home)
@@ -118,11 +124,10 @@ def _stored_plan(folder: Folder, trust_code: bool, only: Sequence[str] | None) -
 
 
 def _require_runnable(folder: Folder, code: Code, trust_code: bool) -> None:
-    name = f"{code.module}:{code.attribute}"
     if not trust_code:
-        raise InputError(_refusal(folder).replace("{name}", name))
+        raise InputError(_refusal(folder).replace("{name}", code.name))
     if code.module == "__main__":
-        raise InputError(f"{name} came from a notebook or script, and was not stored")
+        raise InputError(f"{code.name} came from a notebook or script, and was not stored")
     if code.path and not code.files:
         raise InputError(f"{folder.path} has no copy of {code.module}; run its study again")
 

@@ -10,7 +10,7 @@ from simstudy.columns import MEMBER
 from simstudy.commands.reopen import reopened
 from simstudy.commands.row_filter import RowFilter, only_one
 from simstudy.contracts import Columns
-from simstudy.execute.agreement import compare_with_tables
+from simstudy.execute.agreement import AGREEMENT_WORDS, Agreement, compare_with_tables
 from simstudy.execute.cache import WorkerCache, load
 from simstudy.execute.fitter import Fitter
 from simstudy.execute.messages import TaskOutput
@@ -77,8 +77,11 @@ def replay(
         replayed, record = _fit(index, cell, unit)
     comparison = compare_with_tables(index, study, cell, record)
     row = {name: cells[0, unit[1]] for name, cells in stored.columns.items()}
-    differs = stored.status[0, unit[1]] == OK and comparison.differing and not current
-    difference = f"{plan.describe_fit(cell, unit)} {comparison.difference}" if differs else ""
+    was_ok = stored.status[0, unit[1]] == OK
+    difference = ""
+    if was_ok and not current and (agreement := comparison.agreements[0]) > Agreement.ROUNDING:
+        how = comparison.difference or AGREEMENT_WORDS[agreement]
+        difference = f"{plan.describe_fit(cell, unit)} {how}"
     return replace(replayed, stored=row, difference=difference)
 
 

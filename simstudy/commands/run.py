@@ -17,6 +17,7 @@ from simstudy.execute.pool import LocalPool, Pool
 from simstudy.execute.progress import Progress, counted, duration, precision_reached, time_left
 from simstudy.execute.scheduler import Scheduler
 from simstudy.execute.spot_check import SpotCheck
+from simstudy.execute.tasks.fits import RescoreTask
 from simstudy.execute.tasks.problems import SamplingTestTask
 from simstudy.plan.model import Problem
 from simstudy.plan.planner import make_plan
@@ -73,11 +74,13 @@ class Run:
         texts = {f"{c.folder}/{name}": text for c in plan.plugins for name, text in c.files.items()}
         self.current = CurrentDigests(study.project.base, self.folder.path, texts)
         store = self.folder.open_store(plan)
-        self._from_tables = takeover.records(self.folder, plan, store, options.keep)
-        store.remember(self._from_tables)
-        self.plan = reuse.with_snapshot(plan, store, self.current)
+        # These count at once, and are written when the folder is claimed.
+        self._first_records = takeover.records(self.folder, plan, store, options.keep)
+        self._first_records += reuse.lift_refutations(store)
+        store.remember(self._first_records)
+        self.plan = reuse.with_snapshot(plan, store, self.current, self.folder.path)
         self.index = ResultIndex(self.plan, store)
-        self.stale = StaleWork(self.index, self.current)
+        self.stale = StaleWork(self.index, self.current, self.folder.written.receipt())
         if options.keep:  # for now in memory: it is stored once the spot check has run
             store.remember(self.stale.keep(lambda cell: DependencySet("")))
         for note in (*study.notes, *self._notes_on_inputs()):
@@ -108,7 +111,7 @@ class Run:
             dispatcher = Dispatcher(pool, DependencyLog(self.plan, self.index.store), self.progress)
             self._refuse_faulty_targets(dispatcher)
             copies = source.contents(self.study, self.plan)
-            with self.folder.claim(self.index, copies, self._from_tables):
+            with self.folder.claim(self.index, copies, self._first_records):
                 self._name_other_copies()
                 scheduler = self._do_the_work(dispatcher)
                 pool.close()
@@ -140,9 +143,9 @@ class Run:
         cells = [cell for cell in self.plan.cells if keep or self.plan.plugins_of(cell)]
         kept = set(self.stale.cells) if keep else set()
         refutations = spot_check.check(cells, kept, shard.of if shard else 1)
-        self.index.store.add(
-            [*(self.stale.keep(spot_check.observed) if keep else ()), *refutations]
-        )
+        refuted = {record.values["owner"] for record in refutations}
+        keeping = self.stale.keep(spot_check.observed, refuted) if keep else ()
+        self.index.store.add([*keeping, *refutations])
         if refutations:
             with self.folder.turn():
                 self.folder.written.retire(self.index.store)
@@ -204,7 +207,11 @@ class Run:
         return {path: (path.stat().st_size, path.stat().st_mtime_ns) for path in found}
 
     def _refuse_changed_inputs(self, before: dict[Path, tuple[int, int]]) -> None:
-        if changed := sorted(path for path, _ in before.items() - self._input_files().items()):
+        """A file that only appears, or is only touched, is no reason to stop."""
+        changed = sorted(path for path, _ in before.items() - self._input_files().items())
+        now = CurrentDigests(self.study.project.base, self.folder.path, {})
+        items = [f"input {pattern}" for pattern in self._input_patterns()]
+        if changed and now.changed({item: self.current[item] for item in items}):
             raise ChangedError(
                 f"the input {os.path.relpath(changed[0])} changed during the run; run the study "
                 "again, which fits anew what may have read an earlier version"
@@ -225,10 +232,12 @@ class Run:
             )
 
     def _name_other_copies(self) -> None:
+        if self.folder.holds_config_of(self.plan):  # then they may be the only ones, and in use
+            return
         if others := source.other_files(self.folder.path):
             self.progress.say(
                 "Note: the folder holds copies of files that the config does not name, as version "
-                "0.2.0 made them. They may be private and are not needed, so delete them:"
+                "0.2.0 made them. They may be private. If you have the originals, delete them:"
             )
             for path in others:
                 self.progress.say(f"  {path}")
@@ -256,9 +265,11 @@ class Run:
         stored = scheduler.total - scheduler.fits_left
         where = f" in {self.folder.path}" if self.keeps_files else ""
         so_far = " so far" if scheduler.rounds and scheduler.items else ""
+        rescored = sum(item.open for item in scheduler.items if item.task_type is RescoreTask)
+        of_which = f", of which {rescored:,} are only scored again" if rescored else ""
         return (
             f"{whole} has {counted(scheduler.total, 'fit')}{so_far}: {stored:,} stored{where}, "
-            f"{scheduler.fits_left:,} to run."
+            f"{scheduler.fits_left:,} to run{of_which}."
         )
 
 

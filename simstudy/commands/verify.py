@@ -68,7 +68,9 @@ def _check_digests(path: Path, found: Verification) -> None:
         found.checked.append(f"There is no {checksums.NAME}, so an edit to one row may go unseen.")
     of_report = report_files.edited(path)
     edited = [*checksums.edited(path), *(name for name in of_report if of_report[name])]
-    found.faults += [f"{name} is not the file that the run wrote" for name in edited]
+    for name in edited:
+        fault = "is not the file that the run wrote" if (path / name).exists() else "is missing"
+        found.faults.append(f"{name} {fault}")
     if total := len(listed) + len(of_report):
         found.checked.append(f"{total - len(edited)} of {total} files match their checksums.")
     if (path / "report.html").exists() and "report.html" not in of_report:
@@ -78,7 +80,7 @@ def _check_digests(path: Path, found: Verification) -> None:
 def _check_description(path: Path, plan: Plan, found: Verification) -> None:
     """For folders whose checksums leave study.json out. Defaults of entries may have been added."""
     described = description.read_study(path)["config"]
-    for key in sorted(described.keys() - {"targets", "methods"}):
+    for key in sorted(described.keys() - {"name", "targets", "methods"}):
         if described[key] != plan.config.get(key):
             found.faults.append(f"study.json and the config differ in {key}")
 

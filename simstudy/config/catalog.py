@@ -108,7 +108,7 @@ def find(role: Role, name: Any, project: Project, kind: type[Kind] = Kind) -> Co
         if project.refusal:
             raise InputError(project.refusal.replace("{name}", str(name)))
         code = locate(name, project)
-        return Component(role, f"{code.module}:{code.attribute}", code.version, code=code)
+        return Component(role, code.name, code.version, code=code)
     known = table(kind, role)
     canonical = _among(name, known)
     if canonical is None:

@@ -159,6 +159,8 @@ def varying_columns(first: Record, second: Record) -> set[str]:
         return set()
     first_units, second_units = (units_of(record.values).tolist() for record in (first, second))
     shared = [unit for unit in second_units if unit in first_units]
+    if not shared:
+        return set()
     gaps = np.full(len(shared), None)
     then, now = (
         {n: x[[*map(units.index, shared)]] for n, x in decode_columns(record.payload).items()}

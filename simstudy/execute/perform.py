@@ -65,7 +65,7 @@ class _Worker:
             [code for component in components for code in component.plugins]
             for components in (task.components, task.metrics)
         )
-        self.scopes.activate(fitting, scoring)
+        self.scopes.activate(fitting, scoring, task.import_anew)
         self.cache.scope = self.scopes.active.key
         for component in task.components:
             load(component)

@@ -3,9 +3,11 @@
 import hashlib
 import io
 import pickle
+import zlib
 from collections.abc import Sequence
 from contextlib import suppress
 from functools import partial
+from types import FunctionType
 from typing import Any
 
 from simstudy.contracts import Kind
@@ -68,7 +70,14 @@ def _signature(target: Kind, problem: Problem, size: int) -> bytes:
 
 
 def _digest(data: Any) -> bytes:
-    pickler = pickle.Pickler(stream := io.BytesIO())
-    pickler.fast = True  # equal data then give equal bytes, whichever objects they share
-    pickler.dump(data)
+    _DataPickler(stream := io.BytesIO()).dump(data)
     return hashlib.sha256(stream.getbuffer()).digest()
+
+
+class _DataPickler(pickle.Pickler):
+    """Takes functions and classes by their names, and equal strings alike whatever their origin."""
+
+    def persistent_id(self, value: Any) -> int | None:
+        if isinstance(value, FunctionType | type):
+            value = value.__qualname__
+        return zlib.crc32(value.encode(errors="replace")) if type(value) is str else None

@@ -16,7 +16,7 @@ from simstudy.execute.tasks.problems import BaselineTask
 from simstudy.execute.work import Pace, Paces, WorkItem
 from simstudy.plan.model import NO_MEMBER, WHOLE_PROBLEM, Cell, Unit
 from simstudy.plan.shards import Shard, share
-from simstudy.storage.cell_results import MISSING, OK
+from simstudy.storage.cell_results import OK
 from simstudy.storage.index import ResultIndex, Round
 from simstudy.storage.records import Record, count_of
 
@@ -103,8 +103,7 @@ class Scheduler:
             self._successful.add(cell.method)
         mine = self._own_fits(cell, status.shape)
         self.total += int(mine.sum())
-        # A failure is tried again by each run, but not by each round.
-        wanted = mine & ((status == MISSING) if start else (status != OK))
+        wanted = mine & (status != OK)  # each run tries a failure again, and `_claim` only once
         if cell.combination:  # a member that succeeds now makes a new combination
             wanted[:, -1] |= wanted[:, :-1].any(axis=1)
         has_state = self.index.has_state(cell, stop)[start:]

@@ -8,11 +8,14 @@ method's stored fits are refuted, or those of all methods on the target if that 
 from collections import Counter, defaultdict
 from collections.abc import Collection, Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
+from itertools import product
 
 import numpy as np
 
 from simstudy.columns import LOSS
+from simstudy.config.catalog import Component
 from simstudy.contracts import Array
+from simstudy.errors import ChangedError
 from simstudy.execute import spot_sample
 from simstudy.execute.agreement import (
     AGREEMENT_WORDS,
@@ -54,6 +57,7 @@ class SpotCheck:
         varying = self.index.not_reproducible()
         distinct = {(c.score_key, c.members, c.combination): c for c in cells}.values()
         judged = [cell for cell in distinct if LOSS not in varying.get(cell.method, ())]
+        unjudged = [cell for cell in distinct if LOSS in varying.get(cell.method, ())]
         stored = [fits for cell in judged for fits in spot_sample.stored_fits(self.index, cell)]
         seconds, rng = spot_sample.time_allowed(stored, shards), np.random.default_rng()
         sampled = spot_sample.choose(stored, seconds, lambda fits: self._groups(fits, kept), rng)
@@ -64,17 +68,22 @@ class SpotCheck:
         different = self._without_irreproducible(_different(compared))
         others = self._compare(self._on_same_samples(stored, sampled, different, seconds))
         different += self._without_irreproducible(_different(others))
-        if stored or len(judged) < len(distinct):
+        if stored or unjudged:
             self._say_counts([*compared, *others], sum(len(fits.units) for fits in stored))
 
-        refuted = self._suspects(stored, sampled, different)
         self._checked_methods = {fits.cell.method for fits in sampled}
-        owners = [cell.key for cell in refuted]
-        owners += self._unconfirmed_baselines(sampled, different)
-        return list(reuse.refute(self.index, owners))
+        suspects = self._suspects(stored, sampled, different, unjudged)
+        # A method that now fails throughout may only lack a program, so the next run looks again.
+        working = {fits.cell.method for fits, found in compared if succeeded(found.record.values)}
+        is_transient = working.isdisjoint(fits.cell.method for fits, _ in different)
+        return [
+            *reuse.refute(self.index, [cell.key for cell in suspects], is_transient),
+            *reuse.refute(self.index, self._unconfirmed_baselines(sampled, different)),
+        ]
 
     def repeat_new_fits(self, cells: Iterable[Cell]) -> None:
-        """Make one new fit of each plug-in method again, to see whether it is reproducible.
+        """Make a new fit of each plug-in method twice more, to see whether it is reproducible: once
+        after another fit, and once with its plug-ins imported anew.
 
         That is left out for a method that the check has met, or whose fits are few and slow.
         """
@@ -84,14 +93,26 @@ class SpotCheck:
             is_plugin = not self.plan.methods[cell.method].built_in
             if is_plugin and cell.method not in skipped and self.index.blocks(cell):
                 cheapest.setdefault(cell.method, cell)
-        sampled = {}
-        for cell in cheapest.values():
-            for fits in spot_sample.stored_fits(self.index, cell)[:1]:
-                if fits.seconds <= spot_sample.SECONDS or len(fits.units) >= 1 / spot_sample.SHARE:
-                    sampled[fits] = fits.units[-1:]
-        for _, comparison in _different(self._compare(sampled)):
-            if succeeded(comparison.record.values):
-                self._name_irreproducible(comparison, comparison.columns)
+        stored = [spot_sample.stored_fits(self.index, cell)[0] for cell in cheapest.values()]
+        stored = [fits for fits in stored if 3 * fits.seconds <= spot_sample.time_allowed([fits])]
+        used = self._compare({fits: fits.units[-2:] for fits in stored})
+        anew = self._compare({fits: fits.units[-1:] for fits in stored}, import_anew=True)
+        for (fits, first), (other, second) in product(used, anew):
+            if fits is other and succeeded(first.record.values):
+                self._name_irreproducible(second, varying_columns(first.record, second.record))
+        varying = self.index.not_reproducible()
+        for _, found in _different(anew):
+            if not found.columns <= varying.get(found.cell.method, set()):
+                self._stop_for_change(found)
+
+    def _stop_for_change(self, found: FitComparison) -> None:
+        """Two new answers agree with each other, and not with that from earlier in this run."""
+        own = [cell.key for cell in self.plan.cells if cell.method == found.cell.method]
+        self.index.store.add(reuse.refute(self.index, own))
+        raise ChangedError(
+            f"{self.plan.describe_fit(found.cell, found.differing[0])} {found.difference}, so "
+            "something that it reads changed during the run; run the study again"
+        )
 
     def observed(self, cell: Cell) -> DependencySet:
         """What the fits that were made again with this cell's plug-ins have depended on."""
@@ -119,10 +140,10 @@ class SpotCheck:
     def _scope(self, cell: Cell) -> Hashable:
         return scope_key(self.plan.plugins_of(cell))
 
-    def _compare(self, sampled: Sampled) -> Compared:
+    def _compare(self, sampled: Sampled, import_anew: bool = False) -> Compared:
         """Make these fits again, and compare them with the store."""
         tasks = [
-            (fits, replace(task, stores_grids=False))
+            (fits, replace(task, stores_grids=False, import_anew=import_anew))
             for fits, units in sampled.items()
             for task in fits.tasks(self.index, units)
         ]
@@ -146,9 +167,9 @@ class SpotCheck:
         first_of_method = {fits.cell.method: (fits, found) for fits, found in reversed(different)}
         again = {}
         for fits, first in first_of_method.values():
-            again[fits] = np.array(first.differing[: REPEATS if fits.seconds < 1 else 1])
+            again[fits] = np.array(first.differing[-REPEATS if fits.seconds < 1 else -1 :])
         transient_failures = []
-        for fits, second in self._compare(again):
+        for fits, second in self._compare(again, import_anew=True):
             _, first = first_of_method[fits.cell.method]
             if not succeeded(first.record.values):
                 transient_failures += [] if second.differing else [first]  # such as a timeout
@@ -200,28 +221,42 @@ class SpotCheck:
         return chosen
 
     def _suspects(
-        self, stored: Sequence[StoredFits], sampled: Sampled, different: Compared
+        self,
+        stored: Sequence[StoredFits],
+        sampled: Sampled,
+        different: Compared,
+        unjudged: list[Cell],
     ) -> list[Cell]:
-        """The cells to fit again. One that was checked whole and agreed is spared. Says why."""
+        """The cells to fit again. One that was checked whole and agreed is spared. Says why.
+
+        A user's target is blamed if a built-in method differs on it, or two of the user's do. The
+        `unjudged` cells, which are not reproducible, go too unless another method clears it.
+        """
         plan = self.plan
-        by_target: dict[str, set[str]] = defaultdict(set)
-        codes, targets = set(), set()
+        differing_on: dict[Hashable, set[Hashable]] = defaultdict(set)
+        blamed_methods, blamed_targets = set(), set()
         for cell in (fits.cell for fits, _ in different):
-            method, target = plan.methods[cell.method], self._target(cell)
-            if not plan.problems[cell.problem].component.built_in:
-                by_target[target].add(method.name)
-                if method.built_in or len(by_target[target]) > 1:
-                    targets.add(target)
-            if not method.built_in or target not in targets:
-                codes.add((method.name, method.version))  # all entries of a sweep run the same code
+            method, target = plan.methods[cell.method], plan.problems[cell.problem].component
+            if not target.built_in:
+                differing_on[_code(target)].add(_code(method))
+                if method.built_in or len(differing_on[_code(target)]) > 1:
+                    blamed_targets.add(_code(target))
+            if not method.built_in or target.built_in:
+                blamed_methods.add(_code(method))
         suspects = {fits.cell: None for fits, _ in different}
         for fits in stored:
-            method = plan.methods[fits.cell.method]
-            is_suspect = (method.name, method.version) in codes or self._target(
-                fits.cell
-            ) in targets
-            if is_suspect and not _is_whole(fits, sampled):
+            method, target = (
+                plan.methods[fits.cell.method],
+                plan.problems[fits.cell.problem].component,
+            )
+            is_blamed = _code(method) in blamed_methods or _code(target) in blamed_targets
+            if is_blamed and not _is_whole(fits, sampled):
                 suspects[fits.cell] = None
+        cleared = {fits.cell.problem for fits in stored if fits.cell not in suspects}
+        for cell in unjudged:
+            code = _code(plan.problems[cell.problem].component)
+            if code in blamed_targets or (code in differing_on and cell.problem not in cleared):
+                suspects[cell] = None
         if different:
             found = different[0][1]
             self._say(
@@ -234,10 +269,10 @@ class SpotCheck:
     def _unconfirmed_baselines(self, sampled: Sampled, different: Compared) -> list[str]:
         """A user's target keeps its baselines only if fits on it were checked, and all agreed."""
         confirmed = {self._target(fits.cell) for fits in sampled}
-        confirmed -= {self._target(fits.cell) for fits, _ in different}
+        doubted = {_code(self.plan.problems[fits.cell.problem].component) for fits, _ in different}
         is_own_kind = not self.plan.scoring.kind.built_in
         own = (p for p in self.plan.problems if is_own_kind or not p.component.built_in)
-        return [problem.key for problem in own if problem.label not in confirmed]
+        return [p.key for p in own if p.label not in confirmed or _code(p.component) in doubted]
 
     def _say_counts(self, compared: Compared, total: int) -> None:
         counts: Counter[int] = Counter()
@@ -252,6 +287,11 @@ class SpotCheck:
 
 def _different(compared: Compared) -> Compared:
     return [pair for pair in compared if (pair[1].agreements == Agreement.DIFFERENT).any()]
+
+
+def _code(component: Component) -> Hashable:
+    """Equal for the entries that run the same code, such as those of a sweep."""
+    return tuple(code.version for code in component.plugins) or component.name
 
 
 def _is_whole(fits: StoredFits, sampled: Sampled) -> bool:

@@ -55,12 +55,14 @@ def matching_cells(earlier: Json, plan: Plan) -> dict[CellLabels, Cell]:
 
 
 def _alike(entry: Json, others: list[Json], ignored: Collection[str] = ()) -> list[Json]:
-    """Two plug-ins may have one name and lie in two folders, so theirs must match in label too."""
+    """Two plug-ins may have one name and lie in two folders, so an entry that holds one, at any
+    depth, must match in its label too."""
 
     def identity(one: Json) -> Any:
         options = {key: value for key, value in one["options"].items() if key not in ignored}
-        which = one["label"] if ":" in one["name"] else one["version"]
-        return one["name"], which, _without_plugin_versions(options)
+        whole = {"name": one["name"], "version": one["version"], "options": options}
+        bare = _without_plugin_versions(whole)
+        return bare, one["label"] if bare != whole else None
 
     wanted = identity(entry)
     return [

@@ -153,6 +153,7 @@ class Snapshot:
 
     working_directory: str = ""
     config_folder: str = ""
+    output_folder: str = ""
     digests: dict[str, str] = field(default_factory=dict)
     """The versions of Python and simstudy, and the digests of the plug-ins and the `inputs`."""
     verdicts: dict[str, bool] = field(default_factory=dict)

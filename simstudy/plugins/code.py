@@ -19,6 +19,9 @@ from pydantic import Field
 from simstudy.errors import ConfigError, suggest
 from simstudy.plugins import imports
 
+IMPORTED = "import "
+"""A folder's copy of a dict config names a user's class that was given as an object so."""
+
 
 @dataclass(frozen=True)
 class Code:
@@ -30,10 +33,17 @@ class Code:
     version: str = ""
     """Identifies the class in keys: by its place or a notebook's fingerprint, and its `version`."""
     folder: str = ""
+    imported_as: str = ""
+    """The name of a class that was given as an object, where a config's copy names it again."""
     files: Annotated[dict[str, str], Field(exclude=True)] = field(default_factory=dict)
     """The text of the file and of its neighbours that it may import. It is never stored."""
     pickled: Annotated[bytes, Field(exclude=True)] = b""
     """A class from a notebook or script. It is never stored either."""
+
+    @property
+    def name(self) -> str:
+        """What the tables' config shows, and what the random streams depend on."""
+        return self.imported_as or f"{self.module}:{self.attribute}"
 
     @property
     def path(self) -> str:
@@ -98,6 +108,9 @@ def locate(reference: Any, project: Project) -> Code:
 
 
 def _parse(reference: str, project: Project) -> Code:
+    if reference.startswith(IMPORTED):
+        name = reference.removeprefix(IMPORTED)
+        return replace(_parse(name, project), imported_as=name)
     module, _, attribute = reference.rpartition(":" if ":" in reference else ".")
     if attribute == "py" or not attribute:
         raise ConfigError(f"add the class to use, as in {reference.rstrip(':')}:MyClass")

@@ -64,7 +64,11 @@ def files_of_input(pattern: str, base: Path, output: Path) -> list[Path]:
     else:
         names = glob.glob(str(expanded), root_dir=base, recursive=True)  # noqa: PTH207
         matches = [base / name for name in names]
-    inside = [path for match in matches for path in match.rglob("*")]
+    inside = [  # unlike pathlib, glob follows links to folders
+        match / name
+        for match in matches
+        for name in glob.glob("**", root_dir=match, recursive=True, include_hidden=True)  # noqa: PTH207
+    ]
     paths = {Path(os.path.normpath(path)) for path in (*matches, *inside) if path.is_file()}
     return sorted(
         path

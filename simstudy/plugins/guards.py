@@ -24,9 +24,14 @@ def own_copy(data: Any) -> Any:
     if form is dict:
         return {key: own_copy(item) for key, item in data.items()}
     try:
-        return deepcopy(data)
-    except TypeError:  # such as a connection to a database, or a generator
+        copy = deepcopy(data)
+    except Exception:  # such as a connection to a database, or a generator
         return data
+    # Arrays and data frames drop what a user, or patsy, has attached to them.
+    for name, value in getattr(data, "__dict__", {}).items():
+        if not name.startswith("_") and name not in vars(copy):
+            vars(copy)[name] = value
+    return copy
 
 
 def guarded(inner: Any) -> Any:

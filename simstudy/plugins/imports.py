@@ -83,7 +83,7 @@ def load(folder: str, module: str, files: Mapping[str, str]) -> ModuleType:
         name = f"simstudy_plugin_{hashlib.sha256(f'{folder}/{module}'.encode()).hexdigest()[:8]}"
         needed.add(name)
     outdated = {top for top in needed & sys.modules.keys() if edited or not _is_from(top, folder)}
-    if outdated or folder not in sys.path:
+    if outdated or name not in sys.modules:
         _take_out([key for key in own_modules() if key.partition(".")[0] in outdated])
         _put_first(folder)
     if "/" in module or name in sys.modules:

@@ -64,7 +64,9 @@ class _DeterministicPickler(cloudpickle.Pickler):
 
     def persistent_id(self, value: Any) -> Any:
         if isinstance(value, CodeType):
-            return value.replace(co_filename="", co_firstlineno=1)
+            return value.replace(co_filename="", co_firstlineno=1, co_linetable=b"")
+        if type(value) is dict and "__file__" in value:  # of the module that defines a function
+            return {name: item for name, item in value.items() if name != "__file__"}
         if type(value) is str and value.endswith(tuple(f":{id(cls)}" for cls in self._classes)):
             return value.rpartition(":")[0]  # pydantic's reference to a class holds its address
         if type(value) in (set, frozenset):

@@ -5,7 +5,7 @@ Files that compiled code or another program opens raise no event. A config decla
 """
 
 # This runs at each `open`, where pathlib would cost more than all the rest.
-# ruff: noqa: PTH100, PTH116
+# ruff: noqa: PTH100, PTH112, PTH116
 
 import os
 import secrets
@@ -54,6 +54,8 @@ class ReadLog:
         self.import_path: set[str] = set()
         self._stamps: dict[str, tuple[int, int, float] | None] = {}
         self._generated: set[str] = set()
+        self._writable: set[str] = set()
+        """The files that were there before, and that this process has opened for writing."""
         self._scratch: set[str] = set()
 
     def note_module(self, path: str, source: str | None = None) -> None:
@@ -67,7 +69,7 @@ class ReadLog:
     def note_read(self, path: str) -> None:
         if path in self._stamps:
             self._check(path)
-        elif path not in self.digests and path not in self._scratch:
+        elif not (path in self.digests or path in self._scratch or os.path.isdir(path)):
             stamp = self._stamps[path] = _stamp(path)
             self.digests[path] = digests.of_file(path)
             if stamp is None or stamp[-1] > _STARTED:
@@ -75,10 +77,10 @@ class ReadLog:
 
     def note_write(self, path: str) -> None:
         if path in self._stamps:
-            self._generated.add(path)
+            self._writable.add(path)
 
     def file_list(self) -> FileList:
-        for path in list(self._generated):
+        for path in self._generated | self._writable:
             self._check(path)
         generated, import_path = sorted(self._generated), sorted(self.import_path)
         return FileList(self.id, dict(self.digests), generated, import_path)
@@ -91,8 +93,9 @@ class ReadLog:
         before, now = self.digests[path], digests.of_file(path)
         if before in (now, digests.ABSENT):
             self.digests[path] = now
-        elif path in self._generated:
-            self._generated.remove(path)
+        elif path in self._generated or path in self._writable:
+            self._generated.discard(path)
+            self._writable.discard(path)
             self._scratch.add(path)
             del self.digests[path], self._stamps[path]
         else:
@@ -133,9 +136,12 @@ def _install_hook() -> None:
 
 
 def _audit(event: str, arguments: tuple[Any, ...]) -> None:
-    if event == "open" and _log and not isinstance(arguments[0], int):
-        with suppress(OSError, TypeError, ValueError):  # `open` itself refuses odd arguments
-            _opened(_log, os.path.abspath(os.fsdecode(arguments[0])), arguments[2])
+    if event in ("open", "os.rename") and _log:
+        with suppress(OSError, TypeError, ValueError):  # as for a file descriptor
+            if event == "open":
+                _opened(_log, os.path.abspath(os.fsdecode(arguments[0])), arguments[2])
+            else:
+                _log.note_write(os.path.abspath(os.fsdecode(arguments[1])))
 
 
 def _opened(log: ReadLog, path: str, flags: int) -> None:

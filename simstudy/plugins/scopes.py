@@ -53,9 +53,14 @@ class Scopes:
         self._all = {self.active.key: self.active}
         reads.record_into(self.active.log)
 
-    def activate(self, fitting: Sequence[Code], metrics: Sequence[Code]) -> None:
-        """Switch to the scope of these plug-ins, and import them in this order if it is new."""
+    def activate(self, fitting: Sequence[Code], metrics: Sequence[Code], anew: bool) -> None:
+        """Switch to the scope of these plug-ins, and import them in this order if it is new.
+
+        With `anew`, that is a scope which no task has had before.
+        """
         key = scope_key([*fitting, *metrics])
+        if anew:
+            key += (("", f"number {len(self._all)}"),)
         if key != self.active.key:
             if _folders(key) != _folders(self.active.key) and _has_child_processes():
                 raise NeedsFreshWorker  # joblib would reuse them, with the other folder's modules
@@ -73,7 +78,7 @@ class Scopes:
 
 
 def _folders(key: ScopeKey) -> set[str]:
-    return {folder for folder, _ in key}
+    return {folder for folder, _ in key if folder}
 
 
 def _has_child_processes() -> bool:

@@ -11,8 +11,6 @@ import numpy as np
 from simstudy.columns import inert
 from simstudy.contracts import Array, Columns, Scalar
 
-_BOOLEANS = {"TRUE": True, "FALSE": False, "True": True, "False": False}
-
 
 def table(header: Sequence[str], rows: Iterable[Columns]) -> list[str]:
     return [line(header), *(line(map(row.get, header)) for row in rows)]
@@ -55,10 +53,10 @@ def _quoted(cell: str) -> str:
     return '"' + cell.replace('"', '""') + '"' if re.search('[",\r\n]', cell) else cell
 
 
-def parse(cell: str) -> Scalar | None:
-    """The value that is written as this text."""
+def parse(cell: str, booleans: Sequence[str] = ()) -> Scalar | None:
+    """The value that is written as this text. `booleans` are the words for false and true."""
     with suppress(ValueError):
         number = int(cell) if cell.lstrip("-").isdigit() else float(cell)
         if str(number) == cell and number == number:
             return number
-    return _BOOLEANS.get(cell, cell or None)
+    return cell == booleans[1] if cell in booleans else cell or None

@@ -36,7 +36,11 @@ def read_study(folder: Path) -> Json:
     except ValueError as error:
         raise InputError(f"{path} is not valid JSON: {error}") from error
     lists: Json = {key: [] for key in ("dependencies", "kept", "not_reproducible", "imprecise")}
-    return lists | {"environments": {}, "shares_test_points": False} | migrations.study(study)
+    return (
+        lists
+        | {"environments": {}, "shares_test_points": False, "booleans": ["FALSE", "TRUE"]}
+        | migrations.study(study)
+    )
 
 
 def of_plan(plan: Plan) -> Json:
@@ -59,7 +63,7 @@ def versions() -> dict[str, str]:
     return found
 
 
-def of_results(index: ResultIndex, folder: Path) -> Json:
+def of_results(index: ResultIndex) -> Json:
     """What is known once there are rows."""
     plan = index.plan
     everything = dependencies.union(index.dependency_sets(plan.cells))
@@ -75,7 +79,7 @@ def of_results(index: ResultIndex, folder: Path) -> Json:
     if uses_files and plan.snapshot.working_directory:
         directory = plan.snapshot.working_directory
         found["project"] = {
-            "working_directory": os.path.relpath(directory, folder.resolve()),
+            "working_directory": os.path.relpath(directory, plan.snapshot.output_folder),
             "config_folder": os.path.relpath(plan.snapshot.config_folder, directory),
             "import_path": sorted(everything.import_path),
         }

@@ -116,17 +116,17 @@ class Folder:
 
     @contextmanager
     def claim(
-        self, index: ResultIndex, source: Mapping[str, bytes], from_tables: Sequence[Record] = ()
+        self, index: ResultIndex, source: Mapping[str, bytes], records: Sequence[Record] = ()
     ) -> Iterator[None]:
         """Hold the folder for one study. Other runs of the same study, such as shards, may join.
 
-        `source` has the files that `source/` is to hold. The records `from_tables` are stored
-        before the tables that they were read from are moved aside.
+        `source` has the files that `source/` is to hold. The `records` are stored before any
+        table is moved aside, since they may have been read from it.
         """
         with self._open_lock() as lock:
             is_alone = _try_lock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
             if is_alone:
-                index.store.add(from_tables)
+                index.store.add(records)
                 self._install(index, source)
             _try_lock(lock, fcntl.LOCK_SH)
             index.store.refresh()
@@ -157,6 +157,10 @@ class Folder:
             _try_lock(lock, fcntl.LOCK_EX)
             yield
 
+    def holds_config_of(self, plan: Plan) -> bool:
+        """Whether a study runs from the folder's own `source/`, which must then lose nothing."""
+        return Path(plan.snapshot.config_folder).is_relative_to(self.path.resolve())
+
     def describe(self, plan: Plan) -> None:
         """Write study.json anew, with the versions and hardware of this machine."""
         files.update(self.path / description.NAME, files.as_json(description.of_plan(plan)))
@@ -178,9 +182,7 @@ class Folder:
         if not self._are_tables_valid(index):
             self.written.retire(index.store)
         index.store.set_damaged_aside()
-        # A study that runs from the folder's own copy must lose none of it.
-        runs_from_copy = Path(plan.snapshot.config_folder).is_relative_to(self.path.resolve())
-        self.written.replace_source(source, remove_others=not runs_from_copy)
+        self.written.replace_source(source, remove_others=not self.holds_config_of(plan))
         files.update(self._plan, _plans().dump_json(plan))
         described = files.read_json(self.path / description.NAME)
         if (described.get("config"), described.get("format")) != (plan.config, plan.format):

@@ -125,7 +125,15 @@ class ResultIndex:
         return digest(self.plan.config, self.plan.identity, records)
 
     def status(self, cell: Cell) -> Array:
-        return self.read(cell, 0, self.replicates(cell), ()).status
+        """Of all fits that the study may come to use: with a precision, also in later rounds."""
+        return self.read(
+            cell, 0, max(self.replicates(cell), self._stored_replicates(cell)), ()
+        ).status
+
+    def _stored_replicates(self, cell: Cell) -> int:
+        records = [*self.records(cell.score_key), *self.records(cell.state_key)]
+        ends = (end for record in records for *_, end in record.values["units"])
+        return min(cell.replicates, max(ends, default=0))
 
     def median(self, cell: Cell) -> Unit | None:
         """The answer of median loss; of two, the better."""
@@ -182,7 +190,7 @@ class ResultIndex:
         """
         precision = self.plan.precision
         assert precision is not None
-        finished, losses = self._finished_losses(cell, precision.most)
+        finished, losses = self._finished_losses(cell)
         current = Round(precision.least)
         for count in precision.rounds():
             if count > finished:
@@ -195,11 +203,10 @@ class ResultIndex:
                 break
         return current
 
-    def _finished_losses(self, cell: Cell, most: int) -> tuple[int, list[tuple[Array, Array]]]:
+    def _finished_losses(self, cell: Cell) -> tuple[int, list[tuple[Array, Array]]]:
         """How many replicates of the cell's setting all methods have finished; and for each method
         and part, the replicates that have an answer, with its loss."""
-        ends = (end for r in self.records(cell.score_key) for *_, end in r.values["units"])
-        finished = min(most, max(ends, default=0))
+        finished = self._stored_replicates(cell)
         names = loss_columns(self.plan.problems[cell.problem])
         losses = []
         for other in self.plan.settings[cell.problem, cell.sample_size]:

@@ -1,5 +1,6 @@
 """Writes what others read of an output folder: the tables, study.json and the checksums."""
 
+import time
 from collections import Counter
 
 from simstudy import files
@@ -19,7 +20,7 @@ def publish(folder: Folder, index: ResultIndex) -> Counter[str]:
             f"the fits in {folder.path} have read different versions of {dependencies.names(mixed)}"
             "; run the study again, which fits anew what read an earlier one"
         )
-    if not written.can_rebuild(index.store):
+    if not written.can_rebuild(index.store) or written.is_edited(checksums.NAME):
         written.set_results_aside()
     fingerprint, receipt = index.fingerprint(), written.receipt()
     sums = receipt.get("checksums", {})
@@ -30,17 +31,14 @@ def publish(folder: Folder, index: ResultIndex) -> Counter[str]:
             encoded = (piece.encode(errors="backslashreplace") for piece in pieces)
             packs = sorted(index.store.packs)
             sums[f"{name}.csv"] = written.write(f"{name}.csv", encoded, packs=packs)
-        ids = sorted(index.dependency_ids())
-        written.note(
-            fingerprint=fingerprint, checksums=sums, counts=tables.counts, dependencies=ids
-        )
+        written.note(fingerprint=fingerprint, checksums=sums, counts=tables.counts)
+        if (ids := sorted(index.dependency_ids())) != receipt.get("dependencies"):
+            written.note(dependencies=ids, at=time.time())
 
     path, plan = folder.path / description.NAME, index.plan
     study, stated = files.read_json(path), description.of_plan(plan)
     of_the_run = {key: study.get(key, stated[key]) for key in ("versions", "hardware")}
-    files.update(
-        path, files.as_json(stated | of_the_run | description.of_results(index, folder.path))
-    )
+    files.update(path, files.as_json(stated | of_the_run | description.of_results(index)))
 
     known = written.digests()
     sums |= {name: known[name][0] for name in source.named_files(folder.path) if name in known}

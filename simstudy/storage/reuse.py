@@ -1,12 +1,13 @@
 """What a run does about stored work whose dependencies have changed: say why, or keep it."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
+from simstudy.files import Json
 from simstudy.plan.model import Cell, Plan, Snapshot
 from simstudy.plan.seeds import digest
 from simstudy.storage import dependencies
@@ -15,19 +16,24 @@ from simstudy.storage.dependencies import CurrentDigests, DependencySet
 from simstudy.storage.index import ResultIndex
 from simstudy.storage.records import Record, StoredRecord, units_of
 from simstudy.storage.store import Store
-from simstudy.storage.validator import KEPT, REFUTED
+from simstudy.storage.validator import KEPT, REFUTED, refutations
 
 FROM_TABLES = "tables without a store"
 """The item that makes rows stale which were read from a folder's tables."""
 
 
-def with_snapshot(plan: Plan, store: Store, current: CurrentDigests) -> Plan:
+def with_snapshot(plan: Plan, store: Store, current: CurrentDigests, output: Path) -> Plan:
     """Add to a plan which of the store's dependency sets are unchanged now."""
     base = str(current.base)
     items = {"library python", "library simstudy"}
     items |= {dependencies.file_item(code.path, base) for code in plan.plugins if code.path}
     items |= {f"input {pattern}" for patterns in plan.inputs.values() for pattern in patterns}
-    snapshot = Snapshot(str(Path.cwd()), base, {item: current[item] for item in sorted(items)})
+    snapshot = Snapshot(
+        str(Path.cwd()),
+        base,
+        str(output.resolve()),
+        {item: current[item] for item in sorted(items)},
+    )
     for set_id, found in sorted(dependencies.read_sets(store).items()):
         is_unchanged = not current.changed(found.digests)
         by_default = found.snapshot == snapshot.id
@@ -39,7 +45,9 @@ def with_snapshot(plan: Plan, store: Store, current: CurrentDigests) -> Plan:
 class StaleWork:
     """The stored work that a study lacks only because of a known change."""
 
-    def __init__(self, index: ResultIndex, current: CurrentDigests) -> None:
+    def __init__(self, index: ResultIndex, current: CurrentDigests, receipt: Json) -> None:
+        """The `receipt` says which sets the latest tables were made from, and when."""
+        self._published = set(receipt.get("dependencies", ())), receipt.get("at", 0)
         self.index, self.validator, self.current = index, index.validator, current
         stale = {cell: self._stale_records(cell) for cell in index.plan.cells}
         self._ids = {
@@ -64,14 +72,17 @@ class StaleWork:
         for reason, labels in methods.items():
             yield ", ".join(labels), reason
 
-    def keep(self, observed: Callable[[Cell], DependencySet]) -> Iterator[Record]:
+    def keep(
+        self, observed: Callable[[Cell], DependencySet], refuted: Collection[str] = ()
+    ) -> Iterator[Record]:
         """The records by which this work counts as if today's code and data had made it.
 
         `observed` gives what a cell's fits are now known to depend on, beside what they did then.
+        The cells with the keys `refuted` are left out.
         """
         written = set()
         for cell, ids in self._ids.items():
-            for set_id in ids:
+            for set_id in () if cell.key in refuted else ids:
                 new_id, new = self._as_now(cell, set_id, observed(cell))
                 if new_id not in written:
                     written.add(new_id)
@@ -134,7 +145,13 @@ class StaleWork:
 
         The user vouches for the latest change, and not for those that were fitted again before.
         """
-        newest_first = sorted(records, key=lambda record: -record.values["at"])
+        published, published_at = self._published
+
+        def last_used(record: StoredRecord) -> float:
+            is_published = published.issuperset(record.values["dependencies"])
+            return float(max(record.values["at"], published_at if is_published else 0))
+
+        newest_first = sorted(records, key=last_used, reverse=True)
         ids = [i for record in newest_first for i in self.validator.stale_ids(cell.key, record)]
         chosen: list[str] = []
         for set_id in dict.fromkeys(ids):
@@ -144,10 +161,29 @@ class StaleWork:
         return chosen
 
 
-def refute(index: ResultIndex, owners: Iterable[str]) -> Iterator[Record]:
-    """The records by which all that these cells or problems now have stops counting, for good."""
+def refute(
+    index: ResultIndex, owners: Iterable[str], for_this_run: bool = False
+) -> Iterator[Record]:
+    """The records by which all that these cells or problems now have stops counting.
+
+    Work that was kept only stops being kept, and counts again if the change is undone.
+    """
+    validator = index.validator
     for owner in owners:
         records = (record for key in index.store.keys_of(owner) for record in index.records(key))
-        # The first set is a worker's own, which no later work shares.
-        ids = {r.values["dependencies"][0] for r in records if "dependencies" in r.values}
-        yield from (Record(REFUTED, {"owner": owner, "id": set_id}) for set_id in sorted(ids))
+        ids: set[str] = set()
+        for named in filter(None, (record.values.get("dependencies") for record in records)):
+            kept = [i for i in named if validator.counts_as(owner, i) != i]
+            ids.update(kept or named[:1])  # the first is a worker's own, which no later work shares
+        for set_id in sorted(ids):
+            for other in validator.ways_to_count(owner, set_id):
+                values = {"owner": owner, "id": set_id, "as": other, "for_this_run": for_this_run}
+                yield Record(REFUTED, values)
+
+
+def lift_refutations(store: Store) -> list[Record]:
+    """The records that end the refutations which were meant for one run."""
+    ending = (values for values in refutations(store).values() if values["for_this_run"])
+    return [
+        Record(REFUTED, {k: v[k] for k in ("owner", "id", "as")} | {"lifted": True}) for v in ending
+    ]

@@ -10,6 +10,8 @@ from simstudy import files
 from simstudy.config.resolve import Study
 from simstudy.config.yamlfile import dump_yaml
 from simstudy.plan.model import Plan
+from simstudy.plugins import libraries
+from simstudy.plugins.code import IMPORTED
 from simstudy.storage import description
 
 NAME = "source"
@@ -24,7 +26,8 @@ def contents(study: Study, plan: Plan) -> dict[str, bytes]:
         return {}
     base = study.project.base
     found = {base / _config_name(study.name): _portable_config(study).replace(b"\r\n", b"\n")}
-    found |= {Path(c.path): c.files[c.module].encode() for c in plan.plugins if c.path}
+    named = [code for code in plan.plugins if code.path and not code.imported_as]
+    found |= {Path(c.path): c.files[c.module].encode() for c in named}
     top = os.path.commonpath([path.parent for path in found])
     return {Path(NAME, path.relative_to(top)).as_posix(): text for path, text in found.items()}
 
@@ -69,22 +72,25 @@ def _config_name(study: str | None) -> str:
 
 
 def _portable_config(study: Study) -> bytes:
-    """The file as it was written, unless it was overridden or names a place on this machine."""
+    """The file as it was written, unless it was overridden or has a full path or a link."""
 
     def portable(value: Any) -> Any:
         if isinstance(value, dict):
             return {key: portable(item) for key, item in value.items()}
         if isinstance(value, list):
             return [portable(item) for item in value]
-        if isinstance(value, str) and value.startswith(("/", "~")) and ".py:" in value:
+        if isinstance(value, str) and ".py:" in value:
             file, _, name = value.rpartition(":")
-            path = Path(file).expanduser().resolve()
-            return f"{os.path.relpath(path, study.project.base)}:{name}"
+            real = os.path.relpath((base / Path(file).expanduser()).resolve(), base)
+            return value if real == os.path.normpath(file) else f"{real}:{name}"
         if isinstance(value, set | frozenset):
             return sorted(value)
-        return f"{value.__module__}:{value.__qualname__}" if callable(value) else value
+        if not callable(value):
+            return value
+        prefix = "" if libraries.is_library_module(value.__module__) else IMPORTED
+        return f"{prefix}{value.__module__}:{value.__qualname__}"
 
-    document = study.document
+    document, base = study.document, study.project.base
     data = {key: portable(value) for key, value in document.data.items() if key != "output"}
     if document.content and not document.overridden and data == document.data:
         return document.content

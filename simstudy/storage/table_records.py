@@ -15,6 +15,7 @@ from simstudy.contracts import Columns, State
 from simstudy.errors import InputError
 from simstudy.plan.model import NO_MEMBER, Cell, CellLabels, Plan, Unit
 from simstudy.storage import csv_text
+from simstudy.storage.description import read_study
 from simstudy.storage.index import ResultIndex
 from simstudy.storage.records import Record, block_record, encode_state, part_column, runs_of
 from simstudy.storage.store import Store
@@ -39,12 +40,13 @@ def row_records(
 ) -> Iterator[tuple[CellLabels, Record]]:
     """The rows and failures that errors.csv has of these cells, with their timings."""
     blocks: dict[tuple[Any, ...], list[tuple[Unit, Columns]]] = defaultdict(list)
+    booleans = read_study(folder)["booleans"]
     for labels, key, unit, rows, timing in _fits(folder, cells):
         if rows[0]["status"] == "failed":
             yield labels, Record(key, {"units": runs_of([unit]), "failure": rows[0]["message"]})
         elif rows[0]["status"] == "ok":
             columns = {name: csv_text.parse(timing.get(name, "")) for name in TIMINGS}
-            columns |= _columns(plan, cells[labels], rows)
+            columns |= _columns(plan, cells[labels], rows, booleans)
             origin = labels, key, timing.get("machine") or None, timing.get("versions") or None
             blocks[origin].append((unit, columns))
             if len(blocks[origin]) >= _BLOCK:
@@ -75,7 +77,7 @@ def _fits(
         yield labels, key, unit, rows, timing
 
 
-def _columns(plan: Plan, cell: Cell, rows: list[_Row]) -> Columns:
+def _columns(plan: Plan, cell: Cell, rows: list[_Row], booleans: list[str]) -> Columns:
     """The cells of a fit's rows that its worker computed."""
     parts = {inert(part): part for part in plan.problems[cell.problem].parts}
     columns = {}
@@ -85,7 +87,7 @@ def _columns(plan: Plan, cell: Cell, rows: list[_Row]) -> Columns:
             if text and not (
                 name in _DERIVED or name == plan.layout.part or name.startswith(SWEPT)
             ):
-                columns[part_column(parts.get(part, part), name)] = csv_text.parse(text)
+                columns[part_column(parts.get(part, part), name)] = csv_text.parse(text, booleans)
     return columns
 
 
@@ -113,7 +115,7 @@ def grid_records(
                 arrays[f"{axis}:{row['panel']}"].append(float(row[axis]))
     for row in _rows(folder / "errors.csv") if grids else ():
         answer = (labels := _labels(row)), row["replicate"]
-        if answer in grids and csv_text.parse(row["selected"]):
+        if answer in grids and row["selected"].upper() == "TRUE":
             state: State = {name: np.array(x, np.float32) for name, x in grids.pop(answer).items()}
             values = {"units": runs_of([_unit(row)])}
             yield labels, Record(cells[labels].grid_key, values, encode_state(state))

@@ -14,7 +14,14 @@ from simstudy.storage.records import StoredRecord, Values, owner_of, succeeded
 from simstudy.storage.store import Store
 
 KEPT, REFUTED = "kept", "refuted"
-"""Keys in the store. Each record names an `owner` and the `id` of a dependency set."""
+"""Keys in the store. Each record says that for its `owner`, the set with this `id` counts `as`
+another, or may no longer count `as` another or itself. A later one may have `lifted` that."""
+
+
+def refutations(store: Store) -> dict[tuple[str, str, str], Values]:
+    """The ones in force, by owner, id and `as`."""
+    latest = {(v["owner"], v["id"], v["as"]): v for v, _ in store.records(REFUTED)}
+    return {about: values for about, values in latest.items() if not values.get("lifted")}
 
 
 class Validator:
@@ -22,7 +29,7 @@ class Validator:
         self.plan, self.store = plan, store
         self.sets: dict[str, DependencySet] = {}
         self._kept: dict[tuple[str, str], list[Values]] = {}
-        self._refuted: set[tuple[str, str]] = set()
+        self._refuted: dict[tuple[str, str, str], Values] = {}
         self._counts_as: dict[tuple[str, str], str | None] = {}
         self._records_read = -1
         self.refresh()
@@ -34,7 +41,7 @@ class Validator:
             return
         self._records_read, self._counts_as = count, {}
         self.sets = dependencies.read_sets(self.store)
-        self._refuted = {(values["owner"], values["id"]) for values, _ in refuted}
+        self._refuted = refutations(self.store)
         self._kept = defaultdict(list)
         for values, _ in kept:
             self._kept[values["owner"], values["id"]].append(values)
@@ -47,18 +54,20 @@ class Validator:
         for record in self.store.records(key):
             ids = record.values.get("dependencies", [])
             counted = [self.counts_as(owner, set_id) for set_id in ids]
+            if not all(counted):
+                continue
             if not succeeded(record.values):
                 failures.append(record)
             elif counted == ids:
                 current.append(record)
-            elif all(counted):
+            else:
                 kept.append(record)
         return [*current, *kept, *failures]
 
     def stale_ids(self, owner: str, record: StoredRecord) -> list[str]:
         """The record's sets that have changed; none for a failure, or once it is refuted."""
         ids = record.values.get("dependencies", [])
-        if not succeeded(record.values) or any((owner, i) in self._refuted for i in ids):
+        if not succeeded(record.values) or any((owner, i, i) in self._refuted for i in ids):
             return []
         return [set_id for set_id in ids if not self.counts_as(owner, set_id)]
 
@@ -66,11 +75,17 @@ class Validator:
         """The id itself if the set is unchanged, or the id that it is kept as, or else None."""
         pair = owner, set_id
         if pair not in self._counts_as:
-            kept_as = [values["as"] for values in reversed(self._kept.get(pair, []))]
-            candidates = [] if pair in self._refuted else [set_id, *kept_as]
-            unchanged = (other for other in candidates if self._is_unchanged(owner, other))
-            self._counts_as[pair] = next(unchanged, None)
+            self._counts_as[pair] = next(iter(self.ways_to_count(owner, set_id)), None)
         return self._counts_as[pair]
+
+    def ways_to_count(self, owner: str, set_id: str) -> list[str]:
+        """All unchanged sets that this one counts as: itself, and then the latest kept first."""
+        kept_as = [values["as"] for values in reversed(self._kept.get((owner, set_id), []))]
+        return [
+            other
+            for other in dict.fromkeys([set_id, *kept_as])
+            if self._is_unchanged(owner, other) and (owner, set_id, other) not in self._refuted
+        ]
 
     def latest_version(self, owner: str, set_id: str) -> DependencySet:
         """The set as it was when it last counted."""

@@ -8,7 +8,11 @@ from pathlib import Path
 import pytest
 
 import simstudy
+from simstudy.config.resolve import load_study
 from simstudy.execute import spot_sample
+from simstudy.plan.matching import matching_cells
+from simstudy.plan.planner import make_plan
+from simstudy.plugins import imports
 
 MINE = "import helper\ndef mine(x): return x.mean() + helper.SHIFT"
 NETWORKS = {"densities": "NBs", "sample_sizes": [30, 60], "replicates": 2}
@@ -125,3 +129,40 @@ def test_a_clone_of_a_scenario_study_moves_its_tables_together_and_can_be_kept(l
     for folder in ("out", "out/previous/1"):
         assert {path.name: path.read_bytes() for path in Path(folder).glob("*.csv")} == before
     assert not Path("out/previous/2").exists()
+
+
+def test_rows_are_never_given_to_a_plug_in_of_the_same_name_in_another_folder(lab):
+    source = "from sklearn.dummy import DummyRegressor\nclass Own(DummyRegressor): pass"
+    lab.write({"v1/mine.py": source, "v2/mine.py": source})
+    old, new = ({"name": "FD", "regressor": f"{v}/mine.py:Own", "label": v} for v in ("v1", "v2"))
+    with imports.isolated():
+        before, after = (make_plan(load_study(lab.config(methods=m))) for m in ([old], [old, new]))
+    assert [cell.method for cell in matching_cells(before.config, after).values()] == ["v1"]
+
+
+def test_tables_that_cannot_be_read_are_set_aside_and_not_kept(lab, data):
+    shutil.copytree(data / "format1", "out", ignore=shutil.ignore_patterns("store"))
+    lab.edit("out/errors.csv", "KDE,,", "KDE,NA,")  # as R saves it
+    lab.config(densities="NBs", dimensions=4, sample_sizes=200, test_size=1000, methods="KDE")
+    assert "cannot take over the tables" in lab.run("--keep", status=2)
+    assert "out/previous/1" in lab.run()
+
+
+def test_going_back_costs_nothing_after_keep_was_overruled_and_is_what_is_kept_next(lab):
+    lab.write({"mine.py": MINE, "helper.py": "SHIFT = 1"})
+    lab.scenario(methods="mine.py:mine", replicates=3)
+    lab.run()
+    lab.write({"helper.py": "SHIFT = 2"})
+    assert "3 to run" in lab.run("--keep")
+    lab.write({"helper.py": "SHIFT = 1"})
+    assert "0 to run" in lab.run()
+    lab.write({"helper.py": "SHIFT = 1.0"})
+    assert "0 to run" in lab.run("--keep")
+
+
+def test_an_edited_function_from_a_notebook_can_be_kept(lab, capsys):
+    for text, keep in ("x", False), ("(  # a comment\n x)", False), ("x * 1", True):
+        exec(f"def own(x): return ({text}).mean()", found := {"__name__": "__main__"})
+        config = {"scenarios": "draws.py:Shifted", "sample_sizes": 5, "methods": found["own"]}
+        simstudy.run(config, "out", jobs=1, keep=keep, report=False)
+    assert capsys.readouterr().err.count("1 stored in out, 0 to run") == 2

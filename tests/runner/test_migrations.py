@@ -82,7 +82,7 @@ def test_the_copies_that_format_2_made_are_named_until_they_are_deleted(lab, dat
     assert "mine.py" in lab.cli("verify", "out", status=2)
     seconds = network_seconds(lab)
     printed = lab.run("--keep")
-    assert "so delete them:\n  out/source/helper.py\n  out/source/level.txt\n" in printed
+    assert "delete them:\n  out/source/helper.py\n  out/source/level.txt\n" in printed
     assert network_seconds(lab) == seconds
     for name in ("helper.py", "level.txt"):
         Path("out/source", name).unlink()

@@ -420,7 +420,7 @@ class Own:
     [
         ("np.random.seed(42) or np.random.normal(size=n)", "all streams gave the same sample"),
         ("pickle.loads(SAVED).normal(size=n)", "all streams gave the same sample"),
-        ("np.random.default_rng().normal(size=n)", "methods would not be paired"),
+        ("np.random.default_rng().normal(size=n), lambda: 1", "methods would not be paired"),
         ("rng.normal(size=n) + self.drawn", "two different targets"),
         ("rng.normal(size=n) + DRAWN", "two different targets"),
     ],
@@ -449,10 +449,11 @@ class Own:
     estimands = {"mean": 0.0}
     def __init__(self):
         self.parts = np.ones(3), [np.ones(3)], Data(np.ones(3)), pd.DataFrame({"x": [1.0]})
+        self.parts[3].note = 1
     def sample(self, n, rng): return {"design": self.parts, "y": rng.random()}
 def vandal(data):
     plain, (listed,), held, frame = data["design"]
-    total = plain[0] + listed[0] + held.x[0] + frame.x[0]
+    total = plain[0] + listed[0] + held.x[0] + frame.x[0] * frame.note
     plain[:], listed[:], held.x[:], frame["x"] = 0, 0, 0, 0
     return total
 """

@@ -89,3 +89,12 @@ def test_failures_and_combinations_do_not_hold_the_rounds_up(lab):
 def test_shards_are_refused_before_any_work(lab):
     assert "fixed number of replicates" in lab.run("--shard", "1/2", **study(0.1), status=2)
     assert not Path("out").exists()
+
+
+def test_the_failures_of_earlier_code_are_gone_in_all_rounds(lab):
+    lab.write({"own.py": "def own(x):\n    assert x[0] < 2.3\n    return x[0]"})
+    lab.scenario(methods="own.py:own", replicates={"precision": 0.15})
+    lab.run(status=1)
+    lab.edit("own.py", "assert x[0] < 2.3", "")
+    lab.run()
+    lab.assert_fresh()

@@ -1,5 +1,6 @@
 """A folder without its store: replayed row by row, verified, and run again elsewhere."""
 
+import importlib
 import re
 import shutil
 from pathlib import Path
@@ -8,6 +9,7 @@ import numpy as np
 import pytest
 
 import simstudy
+from simstudy.plugins import imports
 
 SHAKY = {"densities": None, "dimensions": None, "test_size": None, "replicates": 20}
 SHAKY |= {"scenarios": "draws.py:Shifted", "methods": "draws.py:shaky"}
@@ -172,3 +174,32 @@ def test_replay_gives_the_row_s_number_or_fails(lab, monkeypatch):
     assert "has test_error 1.0 in errors.csv, and 4.0 when made again" in printed
     with pytest.warns(UserWarning, match="when made again"):
         simstudy.replay("out", trust_code=True)
+
+
+def test_a_dict_with_imported_classes_gives_its_rows_again(lab, monkeypatch):
+    monkeypatch.syspath_prepend(lab.path)
+    result = "type('Result', (dict,), {'diagnostics': {'text': 'True', 'flag': True}})"
+    lab.write({"given.py": f"from draws import Shifted\ndef f(x): return {result}(estimate=x[0])"})
+    with imports.isolated():
+        given = importlib.import_module("given")
+        config = {"scenarios": given.Shifted, "methods": given.f, "sample_sizes": 5}
+        errors = simstudy.run(config, "out", jobs=1, report=False)
+    assert simstudy.replay("out", trust_code=True).sample[0] == errors.estimate[0]
+    assert "1 gave the same row" in lab.cli("verify", "out", "--trust-code")
+
+
+def test_a_copied_project_replays_its_own_files(lab, monkeypatch):
+    lab.write(
+        {
+            "own.py": "import numpy\ndef f(x): return numpy.memmap('data', 'u1')[0] + 0.0",
+            "data": "A",
+        }
+    )
+    lab.scenario(methods="own.py:f")
+    lab.run()
+    assert "file data" in Path("out/study.json").read_text()  # though it was opened for writing too
+    monkeypatch.chdir(shutil.copytree(lab.path, lab.path.with_name(f"{lab.path.name}-copy")))
+    Path("out/errors.csv").unlink()
+    lab.cli("report", "out")
+    lab.edit("own.py", "0.0", "1.0")
+    assert simstudy.replay("out", trust_code=True, current=True).estimate == ord("A") + 1

@@ -139,18 +139,20 @@ SCRATCH = {
     "        shutil.rmtree(d)",
     "counter": "n = int(open('count').read()); open('count', 'w').write(str(n + 1))",
     "hdf5": "import h5py; h5py.File('scratch.h5', 'w').close()",
+    "replaced": "open('state').read(); open('new', 'w').write(str(x[0, 0]))\n"
+    "        os.replace('new', 'state')",
     "cache": "os.path.exists('cache') or np.savetxt('cache', [1]); np.loadtxt('cache')",
 }
 
 
 def test_what_fits_write_for_themselves_neither_stops_a_run_nor_is_a_change(lab):
-    lab.write({"count": 0})
+    lab.write({"count": 0, "state": 0})
     for name, body in SCRATCH.items():
         head = "import os, shutil, tempfile, toys, numpy as np\nclass Own(toys.Level):\n"
         fit = f"    def fit(self, x, rng):\n        {body}\n        return super().fit(x, rng)"
         lab.write({f"{name}_user.py": head + fit})
     lab.run(methods=[{"name": f"{n}_user.py:Own", "label": n} for n in SCRATCH], replicates=3)
-    assert "15 stored in out, 0 to run" in lab.run()
+    assert "18 stored in out, 0 to run" in lab.run()
 
 
 @pytest.mark.parametrize("inputs", [None, "data.txt"])

@@ -217,3 +217,60 @@ def test_the_sample_keeps_to_its_time_and_meets_every_group(lab):
         spent = sum(fits.seconds * len(units) for fits, units in chosen.items())
         assert spent == pytest.approx(min(total, max(10, total / 100)), abs=0.6)
         assert {fits.cell.sample_size for fits in chosen} == {1, 2, 3}
+
+
+def test_with_a_precision_the_rows_of_later_rounds_are_checked_too(lab, monkeypatch):
+    """A new method puts the setting back to its first round."""
+    lab.write({"own.py": SHIFTED + "def tail(x): return x[0] * (x[0] < float(os.environ['CUT']))"})
+    keys = {"scenarios": "own.py:Own", "replicates": {"precision": 0.1, "least": 2}}
+    monkeypatch.setenv("CUT", "9")
+    lab.scenario(methods="own.py:tail", **keys)
+    lab.run()
+    monkeypatch.setenv("CUT", "2")
+    lab.scenario(methods=["own.py:tail", "own.py:mean"], **keys)
+    assert "Fitting tail again" in lab.run()
+    lab.assert_fresh()
+
+
+def test_a_run_in_a_broken_environment_loses_nothing(lab, monkeypatch):
+    lab.write({"own.py": "import os\ndef own(x): return x[0] + float(os.environ['NEEDED'])"})
+    lab.scenario(methods="own.py:own", replicates=5)
+    monkeypatch.setenv("NEEDED", "1")
+    lab.run()
+    before = lab.bytes()
+    monkeypatch.delenv("NEEDED")
+    assert "now fails: KeyError" in lab.run(status=1)
+    assert set(lab.table().status) == {"failed"}
+    monkeypatch.setenv("NEEDED", "1")
+    assert "5 stored in out, 0 to run" in lab.run()
+    assert lab.bytes() == before
+
+
+def test_a_changed_target_takes_its_whole_sweep_and_what_cannot_be_checked_along(lab, monkeypatch):
+    monkeypatch.setattr(spot_sample, "SECONDS", 1e-4)
+    swept = SHIFTED.replace(
+        "    def sample", "    def __init__(self, k): self.k = k\n    def sample"
+    )
+    swept = swept.replace(
+        'float(os.environ.get("OF_TARGET", 0))', "self.k * ('MOVED' in os.environ)"
+    )
+    lab.write({"own.py": swept + "def noisy(x): return x[0] + np.random.default_rng().random()"})
+    scenarios = {"name": "own.py:Own", "vary": {"k": [0, 1]}}
+    methods = ["own.py:mean", "own.py:median", "own.py:noisy"]
+    lab.scenario(scenarios=scenarios, methods=methods, replicates=50)
+    lab.run()
+    monkeypatch.setenv("MOVED", "")
+    assert "0 stored" in lab.run()
+
+
+def test_state_in_a_worker_is_not_reproducible_and_an_edit_during_a_run_is_a_change(lab):
+    cached = "import functools, numpy\ncritical = functools.cache(numpy.random.random)\n"
+    lab.write({"own.py": cached + "def own(x): return critical()"})
+    lab.scenario(methods="own.py:own", replicates=4)
+    assert "own is not reproducible" in lab.run()
+    edited = "import subprocess\ndef own(x):\n"
+    edited += "    script = 'echo >> calls; test $(wc -l < calls) -gt 4'\n"
+    lab.write({"own.py": edited + "    return float(subprocess.call(script, shell=True))"})
+    assert "changed during the run" in lab.run(status=1)
+    assert "reproducible" not in lab.run()
+    assert set(lab.table().estimate) == {0}

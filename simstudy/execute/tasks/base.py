@@ -33,6 +33,8 @@ class Task(ABC):
     problem: Problem
     scoring: Scoring
     timeout: float | None = None
+    import_anew: bool = False
+    """Import the plug-ins afresh, so that nothing of earlier fits is left in their modules."""
     stepwise: bool = False
     """Announce every step, so that a crash or a hang can be traced to one unit."""
 

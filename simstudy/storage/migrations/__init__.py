@@ -17,7 +17,10 @@ from simstudy.storage.store import Store
 
 def study(content: Json) -> Json:
     """Convert the content of study.json."""
-    return format1.study(content) if content.get("format", 1) == 1 else content
+    number = content.get("format", 1)
+    if number in (1, 2):
+        content = content | {"booleans": ["False", "True"]}  # as its tables spell them
+    return format1.study(content) if number == 1 else content
 
 
 def receipt(content: Json) -> Json:
