@@ -9,6 +9,7 @@ import pandas as pd
 import pytest
 import yaml
 
+from simstudy.plan.model import FORMAT
 from simstudy.report import write
 
 SETTING = ["target", "dimension", "sample_size"]
@@ -83,8 +84,9 @@ def describe(errors, metrics, kind, part, config):
 
     entries = {f"{key}s": [*map(entry, errors[key].unique())] for key in ("target", "method")}
     return {
-        "format": 2,
-        "config": {"seed": 0, "kind": kind, "metrics": list(metrics), **entries, **config},
+        "format": FORMAT,
+        "config": {"seed": 0, "kind": kind, "metrics": list(metrics), **entries}
+        | {"report": {"metric": None, "reference": None}, **config},
         "kind": {"name": kind, "dimension_name": "dimension", "dimension_symbol": "d", "part": part}
         | {
             "metrics": [

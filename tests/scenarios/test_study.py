@@ -75,7 +75,8 @@ def test_wrong_results_are_failed_rows_and_are_counted_beside_each_measure(folde
     errors, table = simstudy.load(folder), read_table(folder / "performance.csv")
 
     failed = errors[errors.status == "failed"]
-    assert set(zip(failed.method, failed.message, strict=True)) == {
+    causes = failed.message.str.rpartition("; ")[2]  # `broken` stops early, and says so first
+    assert set(zip(failed.method, causes, strict=True)) == {
         ("Rash", "ValueError: estimand 'NA': estimate is NaN"),
         ("broken", "ValueError: estimand 'NA': se is negative"),
     }
