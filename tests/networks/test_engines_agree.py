@@ -52,6 +52,19 @@ def test_weights_and_masks_agree(recipe, keras_engine, regression, assert_same):
     assert_same(actual, expected, atol=1e-8)
 
 
+def test_pruned_weights_compete_again_after_one_step(keras_engine, regression, assert_same):
+    """Here the weights are so small that one step of Adam can outweigh a kept one."""
+    recipe = Recipe(3, depth=2, width=12, points=200, budget=100, epochs=20, dtype="float64")
+    x, y = regression(recipe)
+    initial = recipe.initial(np.random.default_rng(2))
+    for weights in initial.weights:
+        weights *= 0.01
+
+    actual = numba_engine.fit(recipe, x, y, initial, orders(recipe))
+
+    assert_same(actual, keras_engine.fit(recipe, x, y, initial, orders(recipe)), atol=1e-8)
+
+
 def test_bounded_weights_agree_and_hold(keras_engine, regression, assert_same):
     recipe = Recipe(1, 2, 3, 90, budget=1000, epochs=80, dtype="float64", bounded_weights=True)
     x, y = regression(recipe, scale=20)
