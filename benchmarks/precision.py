@@ -1,12 +1,9 @@
 """Whether a risk's 95% interval still covers when the errors decide the number of replicates."""
 
-from dataclasses import replace
-
 import numpy as np
 
 from benchmarks.timing import print_table
 from simstudy.config.resolve import load_study
-from simstudy.config.schema import Precision
 from simstudy.plan.model import NO_MEMBER
 from simstudy.plan.planner import make_plan
 from simstudy.results.inference import mean_interval
@@ -44,8 +41,9 @@ def coverage(plan, draw):
 
 if __name__ == "__main__":
     config = {"densities": "NBs", "dimensions": 2, "sample_sizes": 9, "methods": "KDE"}
-    base, precisions = make_plan(load_study(config)), (0.2, 0.1, 0.05, 0.02)
-    plans = [replace(base, precision=Precision(precision=wanted)) for wanted in precisions]
+    precisions = 0.2, 0.1, 0.05, 0.02
+    studies = [load_study(config | {"replicates": {"precision": wanted}}) for wanted in precisions]
+    plans = [make_plan(study) for study in studies]
     rows = [
         " | ".join([name, *(coverage(plan, draw) for plan in plans)])
         for name, draw in LOSSES.items()
