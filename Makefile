@@ -2,7 +2,8 @@
 PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --no-compile --editable
-# More, by name: make bench BENCHMARKS="agreement lindsey real_line"; the last needs the extra `bench`
+# More, by name: make bench BENCHMARKS="agreement lindsey release real_line"
+# The last needs the extra `bench`
 BENCHMARKS ?= training kde densities own_data regression chaos study scenarios scheduling report
 ONE_THREAD := OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 MKL_NUM_THREADS=1
 

@@ -114,7 +114,7 @@ def scaling(root, most):
         steps += [simstudy(root, command, "out") for command in ("status", "report")]
         cells = [f"{1e6 * steps[0].seconds / fits:.1f}", *(f"{s.seconds:.1f}" for s in steps[1:])]
         rows.append(" | ".join([f"{fits:,}", *cells, f"{max(s.mebibytes for s in steps):.0f}"]))
-    header = "fits | run, microseconds a fit | resume, s | `status`, s | `report`, s | peak MiB"
+    header = "fits | run, microseconds a fit | rerun, s | `status`, s | `report`, s | peak MiB"
     print_table("CPU time with start-up, and the memory of the largest process", header, rows)
 
 
