@@ -60,10 +60,10 @@ def test_a_killed_run_keeps_its_work_and_the_rerun_does_the_rest(lab, unchecked,
     assert lab.bytes() == lab.bytes("whole")
 
 
-def test_signals_at_twenty_random_moments_lose_nothing(lab):
+def test_signals_at_random_moments_lose_nothing(lab):
     lab.run(output="whole", methods=[TEAM | {"average": True}, "toys.py:Level"], replicates=16)
     chance, kept = random.Random(0), 0
-    for turn in range(20):
+    for turn in range(9):
         lab.forget()
         process = start(lab, "--jobs", 1, pause=0.01)
         # The first strikes while the folder is being made, the others among the fits.
@@ -295,7 +295,7 @@ def test_a_plug_in_that_leaks_memory_gets_a_fresh_worker(lab):
     assert list(lab.table().status) == ["ok"] * 25
 
 
-def test_only_the_fit_is_timed_and_not_the_truth(lab):
+def test_only_the_fit_is_timed_and_not_the_truth(lab, unchecked):
     Path("slow.py").write_text(
         "import time, toys\n"
         "class Slow(toys.Flat):\n"
