@@ -24,8 +24,10 @@ def publish(folder: Folder, index: ResultIndex) -> Counter[str]:
         written.set_results_aside()
     fingerprint, receipt = index.fingerprint(), written.receipt()
     sums = receipt.get("checksums", {})
-    is_intact = all(files.digest(folder.path / name) == digest for name, digest in sums.items())
-    if receipt.get("fingerprint") != fingerprint or not is_intact:
+    is_current = receipt.get("fingerprint") == fingerprint and all(
+        files.digest(folder.path / name) == digest for name, digest in sums.items()
+    )
+    if not is_current:
         tables, sums = Tables(index), {}
         for name, pieces in tables.files():
             encoded = (piece.encode(errors="backslashreplace") for piece in pieces)
