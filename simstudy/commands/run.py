@@ -25,7 +25,7 @@ from simstudy.plan.shards import Shard
 from simstudy.plugins import digests, imports
 from simstudy.plugins.scopes import scope_key
 from simstudy.storage import reuse, source, takeover
-from simstudy.storage.dependencies import CurrentDigests, DependencyLog, DependencySet
+from simstudy.storage.dependencies import CurrentDigests, DependencyLog, DependencySet, input_item
 from simstudy.storage.folder import Folder
 from simstudy.storage.index import ResultIndex
 from simstudy.storage.reuse import StaleWork
@@ -191,17 +191,14 @@ class Run:
         return [*lines, _KEEP_HINT] if lines else []
 
     def _notes_on_inputs(self) -> Iterator[str]:
-        for pattern in self._input_patterns():
-            if self.current[f"input {pattern}"] == digests.ABSENT:
+        for pattern in self.plan.input_patterns:
+            if self.current[input_item(pattern)] == digests.ABSENT:
                 problem = "is not set" if digests.variable_name(pattern) else "matches no file"
                 yield f"the input {pattern} {problem}"
 
-    def _input_patterns(self) -> list[str]:
-        return sorted({pattern for own in self.plan.inputs.values() for pattern in own})
-
     def _input_files(self) -> dict[Path, tuple[int, int]]:
         """The size and the time of the latest change of each file among the declared inputs."""
-        patterns = [p for p in self._input_patterns() if not digests.variable_name(p)]
+        patterns = [p for p in self.plan.input_patterns if not digests.variable_name(p)]
         base, output = self.study.project.base, self.folder.path.resolve()
         found = (path for p in patterns for path in digests.files_of_input(p, base, output))
         return {path: (path.stat().st_size, path.stat().st_mtime_ns) for path in found}
@@ -210,7 +207,7 @@ class Run:
         """A file that only appears, or is only touched, is no reason to stop."""
         changed = sorted(path for path, _ in before.items() - self._input_files().items())
         now = CurrentDigests(self.study.project.base, self.folder.path, {})
-        items = [f"input {pattern}" for pattern in self._input_patterns()]
+        items = map(input_item, self.plan.input_patterns)
         if changed and now.changed({item: self.current[item] for item in items}):
             raise ChangedError(
                 f"the input {os.path.relpath(changed[0])} changed during the run; run the study "

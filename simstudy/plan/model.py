@@ -227,6 +227,11 @@ class Plan:
         return found
 
     @cached_property
+    def input_patterns(self) -> list[str]:
+        """All declared inputs of the study, each once."""
+        return sorted({pattern for own in self.inputs.values() for pattern in own})
+
+    @cached_property
     def plotted(self) -> set[Cell]:
         """The cells from which figures show an estimate: each method's largest sample size."""
         if not self.scoring.has_test_points:

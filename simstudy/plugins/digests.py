@@ -9,6 +9,8 @@ from functools import lru_cache
 from importlib.util import decode_source
 from pathlib import Path
 
+from simstudy.files import digest
+
 ABSENT = "absent"
 """The digest of a file or a variable that does not exist."""
 
@@ -22,8 +24,7 @@ def of_file(path: str) -> str:
             return of_source(Path(path).read_bytes())
         if not Path(path).is_file():
             return ABSENT
-        with Path(path).open("rb") as file:
-            return hashlib.file_digest(file, "sha256").hexdigest()[:32]
+        return (digest(Path(path)) or ABSENT)[:32]
     except OSError:
         return ABSENT
 

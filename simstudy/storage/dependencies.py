@@ -100,7 +100,7 @@ def is_inputs_id(set_id: str) -> bool:
 
 def declared_inputs(plan: Plan, owner: str) -> dict[str, str]:
     """The digests that the `inputs` of a cell or a problem had when the plan's run began."""
-    items = [f"input {pattern}" for pattern in plan.inputs.get(owner, ())]
+    items = map(input_item, plan.inputs.get(owner, ()))
     return {item: plan.snapshot.digests.get(item, digests.ABSENT) for item in items}
 
 
@@ -139,6 +139,10 @@ class CurrentDigests(dict[str, str]):
 @lru_cache(maxsize=2**16)
 def file_item(path: str, base: str) -> str:
     return f"file {os.path.relpath(path, base)}"
+
+
+def input_item(pattern: str) -> str:
+    return f"input {pattern}"
 
 
 class DependencyLog:

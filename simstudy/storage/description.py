@@ -112,7 +112,8 @@ def _dependencies(index: ResultIndex) -> list[Json]:
     groups: dict[str, Json] = {}
     for (target, method), own in sorted(cells.items()):
         joined = dependencies.union(index.dependency_sets(own))
-        digests = {f"input {pattern}": then for pattern, then in joined.named("input").items()}
+        inputs = joined.named("input")
+        digests = {dependencies.input_item(pattern): then for pattern, then in inputs.items()}
         for name, then in sorted(joined.named("file").items()):
             if then != ABSENT and f"file {name}" not in joined.generated:
                 digests[f"file {name}"] = then

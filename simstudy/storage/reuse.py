@@ -27,7 +27,7 @@ def with_snapshot(plan: Plan, store: Store, current: CurrentDigests, output: Pat
     base = str(current.base)
     items = {"library python", "library simstudy"}
     items |= {dependencies.file_item(code.path, base) for code in plan.plugins if code.path}
-    items |= {f"input {pattern}" for patterns in plan.inputs.values() for pattern in patterns}
+    items |= set(map(dependencies.input_item, plan.input_patterns))
     snapshot = Snapshot(
         str(Path.cwd()),
         base,
